@@ -1,0 +1,3 @@
+add_subdirectory(broker)
+add_subdirectory(cpu)
+add_subdirectory(worker)

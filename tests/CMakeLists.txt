@@ -1,0 +1,18 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set(GANTRY_TEST_KERNELS_DIR ${PROJECT_BINARY_DIR}/tests/kernels)
+
+# gantry_test(NAME SOURCES ... LIBRARIES ...) builds and registers the cmocka program test-NAME.
+function(gantry_test name)
+  cmake_parse_arguments(test "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(test-${name} ${test_SOURCES})
+  target_link_libraries(test-${name} PRIVATE PkgConfig::cmocka m ${test_LIBRARIES})
+  target_compile_options(test-${name} PRIVATE -Wno-unused-parameter)
+  add_test(NAME ${name} COMMAND test-${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(system)
+add_subdirectory(bench)
