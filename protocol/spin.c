@@ -1,0 +1,32 @@
+#include "protocol/spin.h"
+
+#include <sched.h>
+
+/* Past a small launch's round trip, let anything else that wants this CPU have it. */
+#define YIELD_INTERVAL (20 * MICROSECOND)
+
+uint64_t spin_default_budget(void) {
+    cpu_set_t cpus;
+    bool few = sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) < 4;
+    return few ? 0 : MILLISECOND;
+}
+
+void spin_renew(Spin *spin) {
+    uint64_t now = monotonic_ns();
+    spin->until = now + spin->budget;
+    spin->next_yield = now + YIELD_INTERVAL;
+}
+
+bool spin_again(Spin *spin) {
+    uint64_t now = monotonic_ns();
+    if (now >= spin->until)
+        return false;
+    if (now >= spin->next_yield) {
+        sched_yield();
+        spin->next_yield = now + YIELD_INTERVAL;
+    }
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+    return true;
+}
