@@ -1,0 +1,88 @@
+/*
+ * From a reduce request to the launches that carry it out. reduce_plan checks the request and says
+ * how much memory it needs; reduce_bind, once, says where that is. The launches then run in order
+ * on one stream, any number of times. Nothing here allocates.
+ */
+#pragma once
+
+#include "daemon/broker/plan/view.h"
+#include "ptx/reduce/builtins.h"
+
+enum {
+    REDUCE_MAX_OPS = 16,
+    /* No plan needs more scratch than this. */
+    REDUCE_MAX_SCRATCH = 1 << 20,
+    REDUCE_SCRATCH_ALIGNMENT = 8,
+};
+
+typedef enum {
+    DETERMINISM_RUN_TO_RUN,
+    DETERMINISM_NOT_GUARANTEED,
+    DETERMINISM_GPU_TO_GPU
+} Determinism;
+
+/* Zero leaves the choice to the planner. */
+typedef struct {
+    uint64_t block;
+    uint64_t grid;
+    uint64_t cluster;
+} ReduceTuning;
+
+/* But for the source and the operators, zero is the default everywhere. */
+typedef struct {
+    View source;
+    gantry_op ops[REDUCE_MAX_OPS];
+    size_t op_count;
+    ReduceMap map;
+    gantry_dtype acc;
+    bool skip_nan;
+    /* The initial value as it was sent, in any dtype; the planner converts it. */
+    gantry_dtype init_dtype;
+    uint64_t init_bits;
+    /* An axis of the buffer's shape. A negative one counts from the last. */
+    bool has_axis;
+    int64_t axis;
+    const uint64_t *shape;
+    size_t rank;
+    const View *offsets; /* of segments */
+    Determinism determinism;
+    ReduceTuning tuning;
+} ReduceRequest;
+
+typedef struct {
+    uint32_t multiprocessors;
+    uint32_t max_cluster; /* in blocks; 0 or 1 on a device without clusters */
+} ReduceDevice;
+
+/* One operator's results: columns of `result_count` values, at byte offsets in the output. */
+typedef struct {
+    gantry_op op;
+    gantry_dtype dtype;
+    bool has_indices;
+    uint64_t indices_offset; /* i64 */
+    uint64_t values_offset;
+} ReduceResult;
+
+typedef struct {
+    uint64_t result_count; /* 1, or the number of segments */
+    uint64_t output_bytes; /* to the end of the last column, which is not padded */
+    /* All of the scratch must be zeros at first. Launches that run to their end leave it so. */
+    uint64_t scratch_bytes;
+    bool uses_status;
+    size_t op_count;
+    ReduceResult results[REDUCE_MAX_OPS];
+    size_t launch_count; /* 0 if there are no segments */
+    BuiltinLaunch launches[2 * REDUCE_MAX_OPS];
+} ReducePlan;
+
+bool reduce_plan(const ReduceRequest *request, const ReduceDevice *device, ReducePlan *plan,
+                 Error *error);
+
+/*
+ * All three are device addresses and multiples of 8; one that the plan does not use may be 0.
+ * The status is a uint64_t that starts at zero.
+ */
+void reduce_bind(ReducePlan *plan, uint64_t output, uint64_t scratch, uint64_t status);
+
+/* Whether the status that the launches left is good. `source_count` is the source view's. */
+bool reduce_check_status(uint64_t status, uint64_t source_count, Error *error);

@@ -1,0 +1,197 @@
+/*
+ * The daemon's own kernels: their names and their parameters. Plain C, shared by the planner that
+ * fills the parameters in, the worker that looks the kernels up, and the kernels themselves.
+ * Every kernel takes one struct by value and is launched in one dimension.
+ */
+#pragma once
+
+#include <gantry/abi.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A family has a kernel for elements of 8, 16, 32 and 64 bits, in that order. */
+#define BUILTIN_FAMILY(X, CONSTANT, name) \
+    X(CONSTANT##_8, name##_8)             \
+    X(CONSTANT##_16, name##_16)           \
+    X(CONSTANT##_32, name##_32)           \
+    X(CONSTANT##_64, name##_64)
+
+/* X(CONSTANT, the kernel's extern "C" name) */
+#define BUILTIN_KERNELS(X)                         \
+    X(COPY, gantry_copy)                           \
+    X(FILL, gantry_fill)                           \
+    X(SUM_F16, gantry_sum_f16)                     \
+    X(SUM_BF16, gantry_sum_bf16)                   \
+    X(SUM_F32, gantry_sum_f32)                     \
+    X(SUM_F64, gantry_sum_f64)                     \
+    BUILTIN_FAMILY(X, SUM_INTEGER, gantry_sum_int) \
+    BUILTIN_FAMILY(X, EXTREME, gantry_extreme)     \
+    BUILTIN_FAMILY(X, GENERAL, gantry_general)     \
+    BUILTIN_FAMILY(X, EXACT, gantry_exact)
+
+#define BUILTIN_ENUMERATOR(constant, name) BUILTIN_##constant,
+
+typedef enum {
+    BUILTIN_KERNELS(BUILTIN_ENUMERATOR) BUILTIN_COUNT
+} Builtin;
+
+enum {
+    WARP_THREADS = 32,
+    BUILTIN_MAX_BLOCK = 1024,
+    /* A thread reads PACKET_DEPTH packets of PACKET_BYTES before it waits for the first. */
+    PACKET_BYTES = 16,
+    PACKET_DEPTH = 4,
+};
+
+typedef struct {
+    gantry_view_arg to;
+    gantry_view_arg from;
+    uint32_t element_size;
+} CopyParams;
+
+typedef struct {
+    gantry_view_arg to;
+    uint64_t pattern; /* the element, repeated to fill eight bytes */
+    uint32_t element_size;
+} FillParams;
+
+typedef enum {
+    REDUCE_MAP_NONE,
+    REDUCE_MAP_ABS,
+    REDUCE_MAP_SQUARE
+} ReduceMap;
+
+/* How two values become one. Reals are doubles; min, max and their arg forms seek the top key. */
+typedef enum {
+    COMBINE_ADD,
+    COMBINE_MULTIPLY,
+    COMBINE_AND,
+    COMBINE_OR,
+    COMBINE_XOR,
+    COMBINE_ADD_REALS,
+    COMBINE_MULTIPLY_REALS,
+    COMBINE_TOP_KEY
+} Combine;
+
+/*
+ * Turns a value, held in the high bits of a word, into an unsigned key that is greater for the
+ * better value:  key = (bits ^ (top bit set ? negative_flip : 0) ^ flip) + rotation.
+ * The flips leave NaNs at both ends of the range; the rotation carries them all to the top, where
+ * they win, or to the bottom, where they are skipped.
+ */
+typedef struct {
+    uint64_t negative_flip;
+    uint64_t flip;
+    uint64_t rotation;
+    uint64_t ceiling;  /* keys are clamped to this, so that winning NaNs tie */
+    uint64_t infinity; /* its bits; 0 for integers */
+} KeyOrder;
+
+typedef struct {
+    gantry_dtype dtype;
+    gantry_dtype result_dtype;
+    uint32_t result_size;
+    ReduceMap map;
+    Combine combine;
+    bool is_signed; /* the elements are signed integers */
+    bool is_real;   /* the result is floating-point */
+    bool skip_nan;
+    bool allows_empty;
+    /* These two are what `combine` works on: a 64-bit integer, a double or a key. */
+    uint64_t identity;
+    uint64_t initial;      /* the identity, if none was asked for */
+    uint64_t empty_result; /* in the result's dtype */
+    KeyOrder order;
+} Operation;
+
+typedef enum {
+    CUT_BY_AXIS,    /* the view is an array [count / inner][length][inner], reduced over length */
+    CUT_BY_OFFSETS, /* segment i is offsets[i] to offsets[i + 1]; long ones are queued */
+    CUT_FROM_QUEUE  /* the long segments that the launch before this one queued */
+} Cut;
+
+typedef struct {
+    Cut cut;
+    uint32_t queue_capacity;
+    uint64_t count;
+    uint64_t length;
+    uint64_t inner;
+    gantry_view_arg offsets;
+    uint64_t long_length; /* from which a segment is queued */
+} Segments;
+
+/*
+ * A team is the `lanes` threads of a block that read one segment. The threads of 2^width_log2
+ * teams alternate, so that a warp reads neighbouring columns together. Either lanes times width is
+ * a power of two that fits a warp, or it is the whole block; only then can `parts` blocks share
+ * each segment, in clusters of `cluster`.
+ */
+typedef struct {
+    uint32_t lanes;
+    uint32_t width_log2;
+    uint32_t parts;
+    uint32_t cluster;
+} Teams;
+
+/* One block's share of a long segment. No parts: the end of the queue. */
+typedef struct {
+    uint64_t segment;
+    uint32_t part;
+    uint32_t parts;
+} QueuedPart;
+
+enum {
+    PARTIAL_BYTES = 16,
+    /* In units of 2^-1074: 2,098 bits hold any double, and 64 more any sum of them. */
+    EXACT_WORDS = 68
+};
+
+/* A sum without rounding. Keeping the signs apart keeps carries short. */
+typedef struct {
+    uint32_t magnitude[2][EXACT_WORDS]; /* of the positive terms, and of the negative */
+    uint32_t seen;                      /* which of NaN, the infinities and +0 were added */
+} ExactSum;
+
+/* Addresses in scratch memory, which is all zeros before a reduction and again after it. */
+typedef struct {
+    uint64_t queue_length;
+    uint64_t queue;
+    uint64_t arrivals; /* a uint32_t for each group of blocks that share segments */
+    uint64_t partials; /* PARTIAL_BYTES a team, or an ExactSum a shared segment */
+} Scratch;
+
+/* The status word is 0, or segment * SEGMENT_FAULT_END + fault for one segment that is wrong. */
+typedef enum {
+    SEGMENT_OK,
+    SEGMENT_START_OUTSIDE,
+    SEGMENT_END_OUTSIDE,
+    SEGMENT_BACKWARDS,
+    SEGMENT_EMPTY,
+    SEGMENT_FAULT_END
+} SegmentFault;
+
+typedef struct {
+    gantry_view_arg source;
+    Segments segments;
+    Teams teams;
+    Operation operation;
+    uint64_t values;
+    uint64_t indices; /* 0 unless the operator is argmin or argmax */
+    uint64_t status;
+    Scratch scratch;
+} ReduceParams;
+
+/* Launch it with a pointer to `params`, of which the kernel takes the first `params_size` bytes. */
+typedef struct {
+    Builtin kernel;
+    uint32_t grid;
+    uint32_t block;
+    uint32_t cluster;      /* 1: an ordinary launch */
+    uint32_t shared_bytes; /* dynamic; never more than 48 KiB */
+    uint32_t params_size;
+    union {
+        CopyParams copy;
+        FillParams fill;
+        ReduceParams reduce;
+    } params;
+} BuiltinLaunch;
