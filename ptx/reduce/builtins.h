@@ -97,6 +97,7 @@ typedef struct {
     bool is_real;   /* the result is floating-point */
     bool skip_nan;
     bool allows_empty;
+    bool has_indices;
     /* These two are what `combine` works on: a 64-bit integer, a double or a key. */
     uint64_t identity;
     uint64_t initial;      /* the identity, if none was asked for */
@@ -114,7 +115,7 @@ typedef struct {
     Cut cut;
     uint32_t queue_capacity;
     uint64_t count;
-    uint64_t length;
+    uint64_t length; /* with offsets, the mean */
     uint64_t inner;
     gantry_view_arg offsets;
     uint64_t long_length; /* from which a segment is queued */
@@ -176,7 +177,7 @@ typedef struct {
     Teams teams;
     Operation operation;
     uint64_t values;
-    uint64_t indices; /* 0 unless the operator is argmin or argmax */
+    uint64_t indices;
     uint64_t status;
     Scratch scratch;
 } ReduceParams;

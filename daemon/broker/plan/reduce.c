@@ -1,0 +1,193 @@
+/*
+ * Checks a request as a whole, cuts its view into segments and lays out its results. Each operator
+ * is a pass of its own over the data. Until reduce_bind, the addresses of the results and of
+ * scratch in the launches are offsets.
+ */
+#include "daemon/broker/plan/reduce.h"
+
+#include <inttypes.h>
+
+#include "daemon/broker/plan/reduce_operation.h"
+#include "daemon/broker/plan/reduce_tuning.h"
+
+enum {
+    COLUMN_ALIGNMENT = 8
+};
+
+/* Far more than any device holds, and few enough that no size below can overflow. */
+#define MAX_SEGMENTS (UINT64_C(1) << 48)
+
+static bool check_operators(const ReduceRequest *request, Error *error) {
+    if (request->op_count == 0 || request->op_count > REDUCE_MAX_OPS)
+        return refuse(error, INVALID, "a reduction takes from 1 to %d operators, not %zu",
+                      REDUCE_MAX_OPS, request->op_count);
+    if (request->init_dtype != GANTRY_NO_DTYPE && request->op_count > 1)
+        return refuse(error, INVALID,
+                      "init is for a single operator, not %zu; send a request for each",
+                      request->op_count);
+    if (request->init_dtype != GANTRY_NO_DTYPE && op_has_index(request->ops[0]))
+        return refuse(error, INVALID, "%s takes no init, which would have no index; leave it out",
+                      op_name(request->ops[0]));
+    bool uses_acc = false;
+    for (size_t i = 0; i < request->op_count; i++)
+        uses_acc |= op_widens(request->ops[i], request->map);
+    if (request->acc != GANTRY_NO_DTYPE && request->acc != request->source.dtype && !uses_acc)
+        return refuse(error, INVALID,
+                      "acc %s applies to sum, prod and mapped elements, not to %s; leave it out",
+                      dtype_name(request->acc), op_name(request->ops[0]));
+    return true;
+}
+
+/* Saturates: beside an extent of 0, a shape's other extents can be anything. */
+static uint64_t product(const uint64_t *extents, size_t count, uint64_t start) {
+    for (size_t i = 0; i < count; i++)
+        if (__builtin_mul_overflow(start, extents[i], &start))
+            start = UINT64_MAX;
+    return start;
+}
+
+static bool cut_by_axis(const ReduceRequest *request, Segments *segments, Error *error) {
+    int64_t rank = (int64_t)request->rank;
+    if (request->axis < -rank || request->axis >= rank)
+        return refuse(error, INVALID,
+                      "axis %" PRId64 " does not exist: the buffer has %" PRId64
+                      " dimension%s, counted from 0",
+                      request->axis, rank, rank == 1 ? "" : "s");
+    uint64_t elements = product(request->shape, request->rank, 1);
+    if (elements != request->source.count)
+        return refuse(error, INVALID,
+                      "an axis needs a view of the %" PRIu64
+                      " elements of the buffer's shape, not of %" PRIu64
+                      "; use the whole buffer, or segments",
+                      elements, request->source.count);
+    size_t axis = (size_t)(request->axis < 0 ? request->axis + rank : request->axis);
+    uint64_t inner = product(request->shape + axis + 1, request->rank - axis - 1, 1);
+    *segments = (Segments){.cut = CUT_BY_AXIS,
+                           .count = product(request->shape, axis, inner),
+                           .length = request->shape[axis],
+                           .inner = inner};
+    return true;
+}
+
+static bool cut_by_offsets(const ReduceRequest *request, Segments *segments, Error *error) {
+    const View *offsets = request->offsets;
+    if (offsets->dtype != GANTRY_I64)
+        return refuse(error, INVALID, "segments are offsets of dtype i64, not %s",
+                      dtype_name(offsets->dtype));
+    if (offsets->count == 0)
+        return refuse(error, INVALID, "segments has no offsets; N segments take N+1");
+    uint64_t count = offsets->count - 1;
+    *segments = (Segments){.cut = CUT_BY_OFFSETS,
+                           .count = count,
+                           .length = request->source.count / MAX(count, 1),
+                           .inner = 1,
+                           .offsets = view_argument(offsets)};
+    return true;
+}
+
+static bool cut(const ReduceRequest *request, Segments *segments, Error *error) {
+    *segments =
+        (Segments){.cut = CUT_BY_AXIS, .count = 1, .length = request->source.count, .inner = 1};
+    if (request->has_axis && request->offsets != NULL)
+        return refuse(error, INVALID, "give either an axis or segments, not both");
+    if (request->has_axis && !cut_by_axis(request, segments, error))
+        return false;
+    if (request->offsets != NULL && !cut_by_offsets(request, segments, error))
+        return false;
+    if (segments->count > MAX_SEGMENTS)
+        return refuse(error, LIMIT, "%" PRIu64 " segments are over the limit of %" PRIu64,
+                      segments->count, MAX_SEGMENTS);
+    return true;
+}
+
+/* Returns where it starts. */
+static uint64_t add_column(ReducePlan *plan, gantry_dtype dtype) {
+    uint64_t start = round_up(plan->output_bytes, COLUMN_ALIGNMENT);
+    plan->output_bytes = start + plan->result_count * dtype_size(dtype);
+    return start;
+}
+
+static bool add_operator(const ReduceRequest *request, const ReduceDevice *device,
+                         const Segments *segments, gantry_op op, ReducePlan *plan, Error *error) {
+    BuiltinLaunch *launch = &plan->launches[plan->launch_count];
+    ReduceParams *params = &launch->params.reduce;
+    *params = (ReduceParams){.source = view_argument(&request->source), .segments = *segments};
+    launch->params_size = sizeof *params;
+    if (!reduce_choose_operation(request, op, &params->operation, &launch->kernel, error))
+        return false;
+    if (segments->cut == CUT_BY_AXIS && segments->length == 0 && !params->operation.allows_empty)
+        return refuse(error, INVALID, "%s of an empty %s has no value; give it elements%s",
+                      op_name(op), request->has_axis ? "axis" : "view",
+                      op_has_index(op) ? "" : " or an init");
+
+    ReduceResult *result = &plan->results[plan->op_count++];
+    *result = (ReduceResult){
+        .op = op, .dtype = params->operation.result_dtype, .has_indices = op_has_index(op)};
+    if (result->has_indices)
+        result->indices_offset = add_column(plan, GANTRY_I64);
+    result->values_offset = add_column(plan, result->dtype);
+    params->operation.has_indices = result->has_indices;
+    params->indices = result->indices_offset;
+    params->values = result->values_offset;
+
+    if (segments->count > 0) {
+        uint64_t scratch_bytes;
+        plan->launch_count += reduce_tune(&request->tuning, device, launch, &scratch_bytes);
+        plan->scratch_bytes = MAX(plan->scratch_bytes, scratch_bytes);
+    }
+    return true;
+}
+
+bool reduce_plan(const ReduceRequest *request, const ReduceDevice *device, ReducePlan *plan,
+                 Error *error) {
+    Segments segments;
+    if (!check_operators(request, error) || !reduce_check_tuning(&request->tuning, device, error) ||
+        !cut(request, &segments, error))
+        return false;
+    plan->result_count = segments.count;
+    plan->output_bytes = 0;
+    plan->scratch_bytes = 0;
+    plan->uses_status = segments.cut == CUT_BY_OFFSETS;
+    plan->op_count = 0;
+    plan->launch_count = 0;
+    for (size_t i = 0; i < request->op_count; i++)
+        if (!add_operator(request, device, &segments, request->ops[i], plan, error))
+            return false;
+    return true;
+}
+
+void reduce_bind(ReducePlan *plan, uint64_t output, uint64_t scratch, uint64_t status) {
+    for (size_t i = 0; i < plan->launch_count; i++) {
+        ReduceParams *params = &plan->launches[i].params.reduce;
+        params->values += output;
+        params->indices += output;
+        params->status = status;
+        params->scratch.queue_length += scratch;
+        params->scratch.queue += scratch;
+        params->scratch.arrivals += scratch;
+        params->scratch.partials += scratch;
+    }
+}
+
+bool reduce_check_status(uint64_t status, uint64_t source_count, Error *error) {
+    if (status == 0)
+        return true;
+    uint64_t segment = status / SEGMENT_FAULT_END;
+    uint64_t fault = status % SEGMENT_FAULT_END;
+    error_set(error, GANTRY_E_INVALID, "segment %" PRIu64, segment);
+    error->ran = GANTRY_RAN_YES;
+    if (fault == SEGMENT_EMPTY)
+        error_append(error, " is empty, so it has no least or greatest element; leave it out, or "
+                            "give min or max an init");
+    else if (fault == SEGMENT_BACKWARDS)
+        error_append(error,
+                     " ends before it starts: offsets[%" PRIu64 "] is above offsets[%" PRIu64
+                     "]; offsets must not decrease",
+                     segment, segment + 1);
+    else
+        error_append(error,
+                     " is outside the view: offsets[%" PRIu64 "] must be from 0 to %" PRIu64
+                     ", the view's count",
+                     segment + (fault == SEGMENT_END_OUTSIDE), source_count);
+    return false;
+}

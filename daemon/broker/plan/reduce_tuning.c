@@ -1,0 +1,207 @@
+/*
+ * A round is what a thread reads before it waits: PACKET_DEPTH packets. A segment gets enough
+ * threads for a warp's loads to be neighbours and for the device to be full, but no more than have
+ * a round to read. They become a part of a warp, a block, or several blocks.
+ */
+#include "daemon/broker/plan/reduce_tuning.h"
+
+#include <inttypes.h>
+
+/* Measured on an H100 80GB HBM3 with tests/bench/reduce. */
+enum {
+    DEFAULT_BLOCK = 256,
+    /* The kernels take 64 registers a thread. */
+    THREADS_PER_MULTIPROCESSOR = 1024,
+    /* Several short waves of blocks end more evenly than one long one. */
+    ROUNDS_PER_WAVE = 16,
+    MAX_WAVES = 4,
+    /* Blocks with a job each, in waves; beyond this they take several. */
+    MAX_GRID_WAVES = 16,
+    /* Up to this many blocks join sooner as one cluster than through global memory. */
+    MAX_DEFAULT_CLUSTER = 8,
+    /* A team hands on a segment that would take it this many rounds. */
+    LONG_SEGMENT_ROUNDS = 8,
+};
+
+enum {
+    /* Their sums must fit the 48 KiB of shared memory that any launch may have. */
+    MAX_EXACT_TEAMS = 64,
+    MAX_GRID = INT32_MAX,
+};
+
+typedef struct {
+    const ReduceTuning *tuning;
+    const ReduceDevice *device;
+    const Segments *segments;
+    bool is_exact;
+    uint64_t round_length; /* in elements */
+    uint64_t full_device;  /* in threads */
+    uint64_t width;
+} Problem;
+
+bool reduce_check_tuning(const ReduceTuning *tuning, const ReduceDevice *device, Error *error) {
+    if (tuning->block % WARP_THREADS != 0 || tuning->block > BUILTIN_MAX_BLOCK)
+        return refuse(error, INVALID,
+                      "tuning block=%" PRIu64 " cannot be used; use a multiple of %d, up to %d",
+                      tuning->block, WARP_THREADS, BUILTIN_MAX_BLOCK);
+    if (tuning->grid > MAX_GRID)
+        return refuse(error, INVALID, "tuning grid=%" PRIu64 " is over the limit of %d blocks",
+                      tuning->grid, MAX_GRID);
+    if (tuning->cluster <= 1)
+        return true;
+    if (device->max_cluster <= 1)
+        return refuse(error, UNSUPPORTED,
+                      "tuning cluster=%" PRIu64 " needs a device with clusters; leave it out",
+                      tuning->cluster);
+    if (tuning->cluster > device->max_cluster)
+        return refuse(error, INVALID,
+                      "tuning cluster=%" PRIu64 " is over this device's limit of %" PRIu32
+                      " blocks",
+                      tuning->cluster, device->max_cluster);
+    if (tuning->grid % tuning->cluster != 0)
+        return refuse(error, INVALID,
+                      "tuning cluster=%" PRIu64 " does not divide grid=%" PRIu64
+                      "; use a grid of %" PRIu64,
+                      tuning->cluster, tuning->grid, round_up(tuning->grid, tuning->cluster));
+    return true;
+}
+
+/* The least power of two that is not below `value`, or else `limit`. */
+static uint64_t power_of_two(uint64_t value, uint64_t limit) {
+    return value >= limit ? limit
+           : value <= 1   ? 1
+                          : UINT64_C(2) << (63 - __builtin_clzll(value - 1));
+}
+
+static uint64_t threads_per_segment(const Problem *problem) {
+    uint64_t rounds = divide_up(problem->segments->length, problem->round_length);
+    uint64_t filling = divide_up(problem->full_device, problem->segments->count);
+    uint64_t waves = MAX(MIN(rounds / filling / ROUNDS_PER_WAVE, MAX_WAVES), 1);
+    uint64_t wanted = divide_up(problem->full_device * waves, problem->segments->count);
+    return MAX(MIN(MAX(wanted, WARP_THREADS / problem->width), rounds), 1);
+}
+
+/* How many blocks can share each batch of segments before scratch runs out. */
+static uint64_t most_parts(const Problem *problem, uint64_t batches) {
+    uint64_t room = (REDUCE_MAX_SCRATCH - REDUCE_SCRATCH_ALIGNMENT) / batches;
+    if (problem->segments->cut != CUT_BY_AXIS || room < sizeof(uint32_t))
+        return 1;
+    room = (room - sizeof(uint32_t)) / problem->width;
+    if (problem->is_exact)
+        return room < sizeof(ExactSum) ? 1 : REDUCE_MAX_SCRATCH / PARTIAL_BYTES;
+    return MAX(room / PARTIAL_BYTES, 1);
+}
+
+static void share_among_blocks(const Problem *problem, uint64_t wanted, Teams *teams) {
+    const ReduceTuning *tuning = problem->tuning;
+    uint64_t batches = divide_up(problem->segments->count, problem->width);
+    uint64_t most = most_parts(problem, batches);
+    uint64_t parts = MAX(MIN(tuning->grid != 0 ? tuning->grid / batches : wanted, most), 1);
+    uint64_t cluster = tuning->cluster;
+    if (cluster == 0 && tuning->grid == 0 &&
+        parts <= MIN(MAX_DEFAULT_CLUSTER, problem->device->max_cluster))
+        cluster = parts;
+    /* Exact sums join by atomics, which gain nothing from a cluster. */
+    if (cluster == 0 || cluster > most || problem->is_exact)
+        cluster = 1;
+    teams->cluster = (uint32_t)cluster;
+    teams->parts = (uint32_t)(MAX(parts / cluster, 1) * cluster);
+}
+
+static void form_teams(const Problem *problem, BuiltinLaunch *launch) {
+    const ReduceTuning *tuning = problem->tuning;
+    Teams *teams = &launch->params.reduce.teams;
+    uint64_t width = problem->width;
+    uint64_t block = tuning->block != 0 ? tuning->block : DEFAULT_BLOCK;
+    uint64_t wanted = threads_per_segment(problem);
+    if (problem->is_exact)
+        wanted = MAX(wanted, divide_up(block, MAX_EXACT_TEAMS));
+    if (tuning->block == 0 && wanted * width > WARP_THREADS)
+        block = power_of_two(wanted * width, DEFAULT_BLOCK);
+
+    *teams = (Teams){.width_log2 = (uint32_t)__builtin_ctzll(width)};
+    share_among_blocks(problem, divide_up(wanted * width, block), teams);
+    bool fits_warp = wanted * width <= WARP_THREADS && teams->parts == 1;
+    teams->lanes = (uint32_t)(fits_warp ? power_of_two(wanted, WARP_THREADS) : block / width);
+    launch->block = (uint32_t)block;
+    launch->cluster = teams->cluster;
+}
+
+static void size_launch(const Problem *problem, uint64_t jobs, uint64_t waves,
+                        BuiltinLaunch *launch) {
+    uint64_t grid = problem->tuning->grid;
+    if (grid == 0)
+        grid = round_up(problem->full_device * waves / launch->block, launch->cluster);
+    launch->grid = (uint32_t)MIN(jobs, grid);
+    launch->shared_bytes =
+        (uint32_t)(problem->is_exact
+                       ? launch->block / launch->params.reduce.teams.lanes * sizeof(ExactSum)
+                       : launch->block / WARP_THREADS * problem->width * PARTIAL_BYTES);
+}
+
+/* Returns the size of the whole. */
+static uint64_t lay_out_scratch(uint64_t start, uint64_t meetings, uint64_t partial_bytes,
+                                Scratch *scratch) {
+    scratch->arrivals = start;
+    scratch->partials = round_up(start + meetings * sizeof(uint32_t), REDUCE_SCRATCH_ALIGNMENT);
+    return round_up(scratch->partials + partial_bytes, REDUCE_SCRATCH_ALIGNMENT);
+}
+
+/*
+ * A long segment has at most one part for each `long_length` of its elements, so a queue of
+ * count / long_length holds all that good offsets can give. Returns the size of the scratch, or 0
+ * if no segment can be long.
+ */
+static uint64_t queue_long_segments(const Problem *problem, BuiltinLaunch *launches) {
+    ReduceParams *params = &launches[0].params.reduce;
+    uint64_t count = (uint64_t)params->source.count;
+    uint64_t partial = problem->is_exact ? sizeof(ExactSum) : PARTIAL_BYTES;
+    uint64_t room = (REDUCE_MAX_SCRATCH - 3 * REDUCE_SCRATCH_ALIGNMENT) /
+                    (sizeof(QueuedPart) + sizeof(uint32_t) + partial);
+    params->segments.long_length = MAX(
+        divide_up(count, room), params->teams.lanes * problem->round_length * LONG_SEGMENT_ROUNDS);
+    uint64_t capacity = count / params->segments.long_length;
+    if (capacity == 0)
+        return 0;
+    params->segments.queue_capacity = (uint32_t)capacity;
+    params->scratch.queue = REDUCE_SCRATCH_ALIGNMENT;
+    uint64_t size = lay_out_scratch(params->scratch.queue + capacity * sizeof(QueuedPart), capacity,
+                                    capacity * partial, &params->scratch);
+
+    BuiltinLaunch *second = &launches[1];
+    *second = launches[0];
+    second->block = problem->tuning->block != 0 ? (uint32_t)problem->tuning->block : DEFAULT_BLOCK;
+    second->params.reduce.segments.cut = CUT_FROM_QUEUE;
+    second->params.reduce.teams.lanes = second->block;
+    size_launch(problem, capacity, MAX_WAVES, second);
+    return size;
+}
+
+size_t reduce_tune(const ReduceTuning *tuning, const ReduceDevice *device, BuiltinLaunch *launches,
+                   uint64_t *scratch_bytes) {
+    ReduceParams *params = &launches->params.reduce;
+    Problem problem = {
+        .tuning = tuning,
+        .device = device,
+        .segments = &params->segments,
+        .is_exact = launches->kernel >= BUILTIN_EXACT_8 && launches->kernel <= BUILTIN_EXACT_64,
+        .round_length = PACKET_DEPTH * PACKET_BYTES / dtype_size(params->operation.dtype),
+        .full_device = (uint64_t)device->multiprocessors * THREADS_PER_MULTIPROCESSOR,
+        .width = power_of_two(params->segments.inner, WARP_THREADS),
+    };
+    form_teams(&problem, launches);
+    uint64_t parts = params->teams.parts;
+    uint64_t batches = divide_up(params->segments.count, launches->block / params->teams.lanes);
+    size_launch(&problem, batches * parts, MAX_GRID_WAVES, launches);
+
+    if (params->segments.cut == CUT_BY_OFFSETS) {
+        *scratch_bytes = queue_long_segments(&problem, launches);
+        return *scratch_bytes == 0 ? 1 : 2;
+    }
+    uint64_t per_segment = problem.is_exact ? sizeof(ExactSum) : parts * PARTIAL_BYTES;
+    *scratch_bytes =
+        parts == params->teams.cluster
+            ? 0
+            : lay_out_scratch(0, batches, batches * problem.width * per_segment, &params->scratch);
+    return 1;
+}

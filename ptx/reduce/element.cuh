@@ -1,0 +1,115 @@
+/*
+ * Elements on their way in (widened, then mapped) and results on their way out. What is chosen at
+ * run time is chosen once a packet, outside the loops over its elements.
+ */
+#pragma once
+
+#include "ptx/reduce/walk.cuh"
+
+constexpr uint64_t NO_INDEX = UINT64_MAX;
+constexpr uint64_t TOP_BIT = UINT64_C(1) << 63;
+constexpr uint64_t F32_INFINITY = 0x7f800000;
+constexpr uint64_t F64_INFINITY = UINT64_C(0x7ff) << 52;
+
+/* The canonical NaN is positive and quiet, with no payload. */
+DEVICE uint64_t canonical_nan(uint64_t infinity) {
+    return infinity | infinity >> 1;
+}
+
+DEVICE uint64_t bits_of(double value) {
+    return (uint64_t)__double_as_longlong(value);
+}
+
+DEVICE double double_of(uint64_t bits) {
+    return __longlong_as_double((long long)bits);
+}
+
+template <gantry_dtype DTYPE, class Word> DEVICE auto real_of(Word word) {
+    if constexpr (DTYPE == GANTRY_F64) {
+        return double_of(word);
+    } else if constexpr (DTYPE == GANTRY_F32) {
+        return __uint_as_float(word);
+    } else if constexpr (DTYPE == GANTRY_BF16) {
+        return __uint_as_float((uint32_t)word << 16);
+    } else {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(word));
+        return value;
+    }
+}
+
+/* values[j] = make(j) */
+template <class T, int N, class Make> DEVICE void set_each(T (&values)[N], Make make) {
+    UNROLLED
+    for (int j = 0; j < N; j++)
+        values[j] = make(j);
+}
+
+template <class Word> DEVICE uint64_t integer_of(const Operation &operation, Word word) {
+    Word sign = (Word)((Word)operation.is_signed << (8 * sizeof(Word) - 1));
+    return (uint64_t)(word ^ sign) - sign;
+}
+
+template <class Word, int N>
+DEVICE void widen(const Operation &operation, const Packet<Word, N> &packet,
+                  uint64_t (&values)[N]) {
+    set_each(values, [&](int j) { return integer_of(operation, packet[j]); });
+    if (operation.map == REDUCE_MAP_SQUARE)
+        set_each(values, [&](int j) { return values[j] * values[j]; });
+    else if (operation.map == REDUCE_MAP_ABS && operation.is_signed)
+        set_each(values, [&](int j) { return values[j] & TOP_BIT ? -values[j] : values[j]; });
+}
+
+template <class Word, int N>
+DEVICE void convert(const Operation &operation, const Packet<Word, N> &packet,
+                    double (&values)[N]) {
+    if constexpr (sizeof(Word) == 2) {
+        if (operation.dtype == GANTRY_F16)
+            return set_each(values, [&](int j) { return real_of<GANTRY_F16>(packet[j]); });
+        if (operation.dtype == GANTRY_BF16)
+            return set_each(values, [&](int j) { return real_of<GANTRY_BF16>(packet[j]); });
+    } else if constexpr (sizeof(Word) == 4) {
+        if (operation.dtype == GANTRY_F32)
+            return set_each(values, [&](int j) { return real_of<GANTRY_F32>(packet[j]); });
+    } else if constexpr (sizeof(Word) == 8) {
+        if (operation.dtype == GANTRY_F64)
+            return set_each(values, [&](int j) { return double_of(packet[j]); });
+        if (operation.dtype == GANTRY_U64)
+            return set_each(values, [&](int j) { return (double)packet[j]; });
+    }
+    set_each(values, [&](int j) { return (double)(int64_t)integer_of(operation, packet[j]); });
+}
+
+/* A square is rounded to the result's dtype. A skipped NaN becomes 0 in a sum, 1 in a product. */
+template <class Word, int N>
+DEVICE void widen(const Operation &operation, const Packet<Word, N> &packet, double (&values)[N]) {
+    convert(operation, packet, values);
+    if (operation.map == REDUCE_MAP_ABS) {
+        set_each(values, [&](int j) { return double_of(bits_of(values[j]) & ~TOP_BIT); });
+    } else if (operation.map == REDUCE_MAP_SQUARE) {
+        set_each(values, [&](int j) { return __dmul_rn(values[j], values[j]); });
+        if (operation.result_dtype == GANTRY_F32)
+            set_each(values, [&](int j) { return (float)values[j]; });
+    }
+    if (operation.skip_nan && operation.combine != COMBINE_TOP_KEY) {
+        double neutral = operation.combine == COMBINE_MULTIPLY_REALS;
+        set_each(values, [&](int j) { return isnan(values[j]) ? neutral : values[j]; });
+    }
+}
+
+DEVICE uint64_t result_of(const Operation &operation, double value) {
+    if (operation.result_dtype == GANTRY_F64)
+        return isnan(value) ? canonical_nan(F64_INFINITY) : bits_of(value);
+    return isnan(value) ? canonical_nan(F32_INFINITY) : __float_as_uint((float)value);
+}
+
+DEVICE void store_result(const ReduceParams &params, uint64_t segment, uint64_t bits) {
+    if (params.operation.result_size == 8)
+        ((uint64_t *)params.values)[segment] = bits;
+    else if (params.operation.result_size == 4)
+        ((uint32_t *)params.values)[segment] = (uint32_t)bits;
+    else if (params.operation.result_size == 2)
+        ((uint16_t *)params.values)[segment] = (uint16_t)bits;
+    else
+        ((uint8_t *)params.values)[segment] = (uint8_t)bits;
+}

@@ -1,0 +1,149 @@
+/*
+ * Who reads what. A block works through jobs, in each of which every team of the block has one
+ * segment, or a part of one. All the threads of a block see the same jobs.
+ *
+ * With offsets, the planner knows only the segments' mean length and sizes the teams for that.
+ * A team that meets a long segment queues it, and a second launch gives it to whole blocks. Its
+ * parts depend on its length alone, so the order of the queue does not show in the result.
+ */
+#pragma once
+
+#include "ptx/reduce/walk.cuh"
+
+struct Team {
+    uint32_t width;   /* teams whose threads alternate */
+    uint32_t threads; /* in those teams together */
+    uint32_t lane;
+    uint32_t column; /* among those teams */
+    uint32_t index;  /* in the block */
+    uint32_t count;  /* in the block */
+
+    DEVICE explicit Team(const Teams &teams)
+        : width(1 << teams.width_log2), threads(teams.lanes << teams.width_log2) {
+        uint32_t group = threadIdx.x / threads;
+        lane = (threadIdx.x - group * threads) >> teams.width_log2;
+        column = threadIdx.x & (width - 1);
+        index = group * width + column;
+        count = blockDim.x / teams.lanes;
+    }
+};
+
+struct Job {
+    uint64_t segment; /* this team's */
+    uint32_t part;
+    uint32_t parts;
+    /* Where the blocks that share the segments meet: their count of arrivals, their partials. */
+    uint32_t meeting;
+    uint32_t first_partial;
+};
+
+DEVICE bool take_queued_job(const ReduceParams &params, uint32_t number, Job *job) {
+    if (number == 0 && threadIdx.x == 0)
+        *(uint32_t *)params.scratch.queue_length = 0;
+    if (number >= params.segments.queue_capacity)
+        return false;
+    QueuedPart *entry = (QueuedPart *)params.scratch.queue + number;
+    QueuedPart queued = *entry;
+    if (queued.parts == 0)
+        return false;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        *entry = {};
+    uint32_t first = number - queued.part;
+    *job = {queued.segment, queued.part, queued.parts, first, first};
+    return true;
+}
+
+/* False if there is no job of this number, nor of any higher one. */
+DEVICE bool take_job(const ReduceParams &params, const Team &team, uint64_t number, Job *job) {
+    if (params.segments.cut == CUT_FROM_QUEUE)
+        return take_queued_job(params, (uint32_t)number, job);
+    uint32_t parts = params.teams.parts;
+    uint64_t batch = parts == 1 ? number : (uint32_t)number / parts;
+    *job = {batch * team.count + team.index, (uint32_t)(number - batch * parts), parts,
+            (uint32_t)batch, (uint32_t)batch * parts};
+    return batch * team.count < params.segments.count;
+}
+
+/* Parts of up to this many times the length that is called long; fewer parts cost less to join. */
+constexpr uint64_t QUEUED_PART_LENGTHS = 4;
+
+/* Good offsets always fit the queue. Those that do not overlap, which another team reports. */
+__device__ __noinline__ void enqueue(const ReduceParams &params, uint64_t segment,
+                                     uint64_t length) {
+    uint32_t capacity = params.segments.queue_capacity;
+    uint32_t *queue_length = (uint32_t *)params.scratch.queue_length;
+    if (*(volatile uint32_t *)queue_length >= capacity)
+        return;
+    uint32_t parts =
+        (uint32_t)((length / params.segments.long_length - 1) / QUEUED_PART_LENGTHS + 1);
+    uint32_t first = atomicAdd(queue_length, parts);
+    if (first + parts > capacity)
+        return;
+    for (uint32_t part = 0; part < parts; part++)
+        ((QueuedPart *)params.scratch.queue)[first + part] = {segment, part, parts};
+}
+
+/* Elements `first`, `first + spacing` and so on of the source. */
+struct Span {
+    uint64_t first;
+    uint64_t count;
+    uint64_t spacing;
+    uint64_t first_index; /* what argmin and argmax call the first */
+    bool wanted;          /* whether its result is this launch's to write */
+};
+
+DEVICE Span span_along_axis(const Segments &segments, uint64_t segment) {
+    if (segments.inner == 1)
+        return {segment * segments.length, segments.length, 1, 0, true};
+    uint64_t outer = segment / segments.inner;
+    uint64_t first = segment + outer * (segments.length - 1) * segments.inner;
+    return {first, segments.length, segments.inner, 0, true};
+}
+
+DEVICE Span span_between_offsets(const ReduceParams &params, const Team &team, uint64_t segment) {
+    const Segments &segments = params.segments;
+    const uint64_t *offset =
+        (const uint64_t *)segments.offsets.address + (int64_t)segment * segments.offsets.stride;
+    uint64_t start = __ldg(offset);
+    uint64_t end = __ldg(offset + segments.offsets.stride);
+    uint64_t limit = (uint64_t)params.source.count;
+    SegmentFault fault = start > limit                                    ? SEGMENT_START_OUTSIDE
+                         : end > limit                                    ? SEGMENT_END_OUTSIDE
+                         : end < start                                    ? SEGMENT_BACKWARDS
+                         : end == start && !params.operation.allows_empty ? SEGMENT_EMPTY
+                                                                          : SEGMENT_OK;
+    if (fault != SEGMENT_OK) {
+        if (team.lane == 0)
+            *(uint64_t *)params.status = segment * SEGMENT_FAULT_END + fault;
+        return {};
+    }
+    if (segments.cut == CUT_BY_OFFSETS && end - start >= segments.long_length) {
+        if (team.lane == 0)
+            enqueue(params, segment, end - start);
+        return {};
+    }
+    return {start, end - start, 1, start, true};
+}
+
+DEVICE Span span_of(const ReduceParams &params, const Team &team, uint64_t segment) {
+    if (segment >= params.segments.count)
+        return {};
+    return params.segments.cut == CUT_BY_AXIS ? span_along_axis(params.segments, segment)
+                                              : span_between_offsets(params, team, segment);
+}
+
+/* True in the one block that arrives last, which then sees what the others wrote before. */
+DEVICE bool arrives_last(const ReduceParams &params, const Job &job, uint32_t expected) {
+    __syncthreads();
+    bool last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        /* The last arrival wraps the count to zero. */
+        last = atomicInc((uint32_t *)params.scratch.arrivals + job.meeting, expected - 1) ==
+               expected - 1;
+        if (last)
+            __threadfence();
+    }
+    return __syncthreads_or(last);
+}
