@@ -1,0 +1,137 @@
+#include "daemon/worker/chores.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "daemon/worker/compile.h"
+#include "daemon/worker/kernels.h"
+#include "daemon/worker/memory.h"
+#include "daemon/worker/worker.h"
+#include "protocol/spin.h"
+
+enum {
+    AT_ONCE = LANE_COUNT
+};
+
+static const struct {
+    ChoreFunction *run;
+    int lane;
+} kinds[CHORE_END] = {
+    [CHORE_CREATE] = {memory_create, LANE_MEMORY},  [CHORE_IMPORT] = {memory_import, LANE_MEMORY},
+    [CHORE_UNMAP] = {memory_unmap, LANE_MEMORY},    [CHORE_ZERO] = {memory_zero, LANE_MEMORY},
+    [CHORE_PIN] = {memory_pin, LANE_MEMORY},        [CHORE_UNPIN] = {memory_unpin, LANE_LOADER},
+    [CHORE_COMPILE] = {compile_ptx, LANE_COMPILER}, [CHORE_LOAD] = {modules_load, LANE_LOADER},
+    [CHORE_UNLOAD] = {modules_unload, LANE_LOADER}, [CHORE_OCCUPANCY] = {kernel_occupancy, AT_ONCE},
+};
+
+static bool queue_init(JobQueue *queue, int flags) {
+    pthread_mutex_init(&queue->lock, NULL);
+    STAILQ_INIT(&queue->jobs);
+    queue->bell = eventfd(0, EFD_CLOEXEC | flags);
+    return queue->bell >= 0;
+}
+
+static void queue_push(JobQueue *queue, Job *job) {
+    pthread_mutex_lock(&queue->lock);
+    STAILQ_INSERT_TAIL(&queue->jobs, job, queued);
+    pthread_mutex_unlock(&queue->lock);
+    queue->length++;
+    eventfd_write(queue->bell, 1);
+}
+
+static Job *queue_pop(JobQueue *queue) {
+    if (queue->length == 0)
+        return NULL;
+    pthread_mutex_lock(&queue->lock);
+    Job *job = STAILQ_FIRST(&queue->jobs);
+    STAILQ_REMOVE_HEAD(&queue->jobs, queued);
+    pthread_mutex_unlock(&queue->lock);
+    queue->length--;
+    return job;
+}
+
+static void run(Worker *worker, Job *job) {
+    const ChoreHeader *chore = (const void *)job->chore;
+    if (kinds[chore->record.type].run(worker, job))
+        job->error.code = GANTRY_OK;
+    for (size_t i = 0; i < LENGTH(job->descriptors); i++)
+        close_descriptor(&job->descriptors[i]);
+    queue_push(&worker->chores.finished, job);
+}
+
+static void *run_lane(void *argument) {
+    Lane *lane = argument;
+    cu.CtxSetCurrent(lane->worker->device.context);
+    Spin spin = spin_new(lane->worker->chores.spin_budget);
+    for (;;) {
+        Job *job = queue_pop(&lane->queue);
+        if (job) {
+            run(lane->worker, job);
+            spin_renew(&spin);
+        } else if (!spin_again(&spin)) {
+            eventfd_read(lane->queue.bell, &(eventfd_t){0});
+        }
+    }
+    return NULL;
+}
+
+bool chores_start(Worker *worker, uint64_t spin_budget, Error *error) {
+    Chores *chores = &worker->chores;
+    /* Long enough to catch the next allocation of a loop, which is all that is in a hurry. */
+    chores->spin_budget = MIN(spin_budget, 50 * MICROSECOND);
+    bool started = queue_init(&chores->finished, EFD_NONBLOCK);
+    for (Lane *lane = chores->lanes; started && lane < chores->lanes + LANE_COUNT; lane++) {
+        pthread_t thread;
+        lane->worker = worker;
+        started = queue_init(&lane->queue, 0) &&
+                  (errno = pthread_create(&thread, NULL, run_lane, lane)) == 0;
+    }
+    return started || refuse(error, OUT_OF_MEMORY, "cannot start a worker's threads: %m");
+}
+
+void chores_begin(Worker *worker, const ChoreHeader *chore) {
+    Job *job = malloc(sizeof *job + chore->record.size);
+    if (!job)
+        worker_die(worker, &(Error){GANTRY_E_OUT_OF_MEMORY, .message = "out of host memory"});
+    *job = (Job){.descriptors = {-1, -1}, .answer_descriptor = -1};
+    memcpy(job->chore, chore, chore->record.size);
+    for (size_t i = 0; i < chore->descriptors; i++)
+        job->descriptors[i] = channel_take_descriptor(&worker->channel);
+
+    int lane = kinds[chore->record.type].lane;
+    if (lane == AT_ONCE)
+        run(worker, job);
+    else
+        queue_push(&worker->chores.lanes[lane].queue, job);
+}
+
+static void answer(Worker *worker, Job *job) {
+    Error *error = &job->error;
+    if (error->code == GANTRY_E_FAULT)
+        worker_die(worker, error);
+    if (!error->code && job->answer.failed)
+        (void)refuse_no_memory(error);
+
+    Answer head = {.ticket = ((const ChoreHeader *)job->chore)->ticket};
+    if (!error->code && job->answer_descriptor >= 0)
+        head.descriptors = channel_send_descriptor(&worker->channel, job->answer_descriptor, error);
+    head.code = error->code;
+
+    Bytes *out = &worker->channel.output;
+    size_t start = RECORD_BEGIN(out, REPORT_ANSWER, &head);
+    if (error->code)
+        bytes_append(out, error->message, strlen(error->message) + 1);
+    bytes_append(out, bytes_data(&job->answer), bytes_length(&job->answer));
+    record_end(out, start);
+}
+
+bool chores_answer(Worker *worker) {
+    Job *job = queue_pop(&worker->chores.finished);
+    if (!job)
+        return false;
+    answer(worker, job);
+    close_descriptor(&job->answer_descriptor);
+    bytes_deinit(&job->answer);
+    free(job);
+    return true;
+}

@@ -1,0 +1,108 @@
+#include "daemon/worker/device.h"
+
+#include <sys/mman.h>
+
+CUmemAllocationProp device_memory_kind(const Device *device) {
+    return (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->handle},
+    };
+}
+
+static bool read_attributes(CUdevice device, DeviceFacts *facts, Error *error) {
+    const struct {
+        CUdevice_attribute attribute;
+        uint32_t *value;
+        const char *needed_for;
+    } rows[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &facts->major, NULL},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &facts->minor, NULL},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &facts->multiprocessors, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, &facts->threads_per_multiprocessor,
+         NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &facts->max_threads, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &facts->max_shared, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, &facts->max_block.x, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, &facts->max_block.y, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, &facts->max_block.z, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &facts->max_grid.x, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &facts->max_grid.y, NULL},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &facts->max_grid.z, NULL},
+        {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &facts->clusters, NULL},
+        {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &facts->cooperative, NULL},
+        {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, NULL, "map its own memory"},
+        {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, NULL,
+         "export memory as a file descriptor"},
+        {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, NULL,
+         "reach pinned memory at its host address"},
+    };
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        int value;
+        if (!driver_check(cu.DeviceGetAttribute(&value, rows[i].attribute, device),
+                          "reading the device's limits", error))
+            return false;
+        if (rows[i].value)
+            *rows[i].value = (uint32_t)value;
+        else if (!value)
+            return refuse(error, UNSUPPORTED, "%s cannot %s, which Gantry needs", facts->name,
+                          rows[i].needed_for);
+    }
+    return true;
+}
+
+static bool describe(Device *device, Error *error) {
+    DeviceFacts *facts = &device->ready.device;
+    CUmemAllocationProp kind = device_memory_kind(device);
+    const char *doing = "describing the device";
+    int count, version;
+    CUuuid uuid;
+    if (!driver_check(cu.DeviceGetCount(&count), doing, error) ||
+        !driver_check(cu.DriverGetVersion(&version), doing, error) ||
+        !driver_check(cu.DeviceGetName(facts->name, sizeof facts->name, device->handle), doing,
+                      error) ||
+        !driver_check(cu.DeviceGetUuid(&uuid, device->handle), doing, error) ||
+        !driver_check(cu.DeviceTotalMem(&facts->memory, device->handle), doing, error) ||
+        !read_attributes(device->handle, facts, error) ||
+        !driver_check(cu.MemGetAllocationGranularity(&facts->granule, &kind,
+                                                     CU_MEM_ALLOC_GRANULARITY_MINIMUM),
+                      doing, error))
+        return false;
+    device->ready.device_count = (uint32_t)count;
+    device->ready.driver_version = (uint32_t)version;
+    memcpy(facts->uuid, uuid.bytes, sizeof facts->uuid);
+    return true;
+}
+
+static bool reserve_arenas(Error *error) {
+    CUdeviceptr reserved;
+    if (!driver_check(cu.MemAddressReserve(&reserved, ARENA_SIZE, 0, DEVICE_ARENA, 0),
+                      "reserving device addresses", error))
+        return false;
+    void *host = mmap((void *)HOST_ARENA, ARENA_SIZE, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (reserved != DEVICE_ARENA || host != (void *)HOST_ARENA)
+        return refuse(error, OUT_OF_MEMORY,
+                      "cannot reserve the addresses from %#zx; is the address space limited?",
+                      DEVICE_ARENA);
+    return true;
+}
+
+bool device_open(Device *device, int ordinal, Error *error) {
+    const char *doing = "making a context";
+    return driver_check(cu.DeviceGet(&device->handle, ordinal), "finding the device", error) &&
+           driver_check(cu.DevicePrimaryCtxRetain(&device->context, device->handle), doing,
+                        error) &&
+           driver_check(cu.CtxSetCurrent(device->context), doing, error) &&
+           driver_check(
+               cu.CtxGetStreamPriorityRange(&device->lowest_priority, &device->highest_priority),
+               doing, error) &&
+           describe(device, error) && reserve_arenas(error);
+}
+
+bool device_new_stream(const Device *device, unsigned priority, CUstream *stream, Error *error) {
+    /* The driver counts downwards. */
+    int level = MAX(device->lowest_priority - (int)priority, device->highest_priority);
+    return driver_check(cu.StreamCreateWithPriority(stream, CU_STREAM_NON_BLOCKING, level),
+                        "making a stream", error);
+}

@@ -1,0 +1,125 @@
+/* A worker's start, its loop and its end. Only the broker runs this program. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "daemon/worker/worker.h"
+#include "protocol/spin.h"
+
+/* Nothing wakes a worker when a kernel ends, so it naps, for a fraction of the time waited so far.
+ */
+#define SHORTEST_NAP (10 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+#define NAP_FRACTION 16
+
+static void wait_for_broker(Worker *worker, const struct timespec *timeout) {
+    Channel *channel = &worker->channel;
+    struct pollfd waits[] = {
+        {channel->socket, channel_wants_writable(channel) ? POLLIN | POLLOUT : POLLIN, 0},
+        {worker->chores.finished.bell, POLLIN, 0},
+    };
+    if (!channel_doze(channel, true))
+        return;
+    ppoll(waits, LENGTH(waits), timeout, NULL);
+    channel_wake(channel);
+    if (waits[0].revents)
+        channel_receive(channel, true);
+    if (waits[1].revents)
+        eventfd_read(waits[1].fd, &(eventfd_t){0});
+}
+
+void worker_die(Worker *worker, const Error *error) {
+    Channel *channel = &worker->channel;
+    slots_report(worker);
+    /* Unlike a query, this makes the driver print what a failed assertion said. */
+    if (error->code == GANTRY_E_FAULT)
+        cu.StreamSynchronize(worker->chore_stream);
+    fflush(stdout);
+
+    size_t start = RECORD_BEGIN(&channel->output, REPORT_FATAL, &(Answer){.code = error->code});
+    bytes_append(&channel->output, error->message, strlen(error->message) + 1);
+    record_end(&channel->output, start);
+    for (channel_flush(channel); bytes_length(&channel->output) && !channel->ended;
+         channel_flush(channel))
+        wait_for_broker(worker, NULL);
+    _exit(EXIT_FAILURE);
+}
+
+static void obey(Worker *worker, const void *command) {
+    switch (((const Record *)command)->type) {
+    case COMMAND_WORK:
+        slots_submit(worker, command);
+        break;
+    case COMMAND_DEFINE_GRAPH:
+        graphs_define(worker, command);
+        break;
+    case COMMAND_DROP_GRAPH:
+        graphs_drop(&worker->graphs, command);
+        break;
+    default:
+        chores_begin(worker, command);
+    }
+}
+
+/* One command at a time, so that work which ends meanwhile is reported without delay. */
+static bool obey_next(Worker *worker) {
+    Bytes *input = &worker->channel.input;
+    bool received = channel_receive(&worker->channel, false);
+    const Record *command = record_next(&(Text){bytes_data(input), bytes_length(input)});
+    if (!command) {
+        slots_mark(worker);
+        return received;
+    }
+    obey(worker, command);
+    bytes_consume(input, record_stride(command));
+    return true;
+}
+
+static _Noreturn void serve(Worker *worker, uint64_t spin_budget) {
+    Spin spin = spin_new(spin_budget);
+    while (!worker->channel.ended) {
+        bool active = obey_next(worker);
+        active |= slots_report(worker);
+        active |= chores_answer(worker);
+        channel_flush(&worker->channel);
+        if (active) {
+            spin_renew(&spin);
+        } else if (!spin_again(&spin)) {
+            slots_check_health(worker);
+            uint64_t waited = monotonic_ns() - (spin.until - spin.budget);
+            uint64_t nap = MIN(MAX(waited / NAP_FRACTION, SHORTEST_NAP), LONGEST_NAP);
+            wait_for_broker(worker,
+                            worker->slots.busy_count ? &(struct timespec){0, (long)nap} : NULL);
+        }
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+int main(int argc, char **argv) {
+    static Worker worker = {.chores.finished.bell = -1};
+    Error error;
+    channel_init(&worker.channel, WORKER_SOCKET);
+    if (argc != 4 || !channel_attach_ring(&worker.channel, WORKER_RING, RING_SERVER, &error)) {
+        fputs("gantry-worker: this program is started by gantryd\n", stderr);
+        return EXIT_FAILURE;
+    }
+
+    /* It ends when the broker says or dies, and so outlasts a SIGTERM that is meant for both. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGTERM, SIG_IGN);
+    prctl(PR_SET_NAME, "gantry-worker");
+    prctl(PR_SET_TIMERSLACK, MICROSECOND);
+
+    uint64_t spin_budget = strtoull(argv[3], NULL, 10);
+    if (!driver_open(argv[1], &error) ||
+        !device_open(&worker.device, (int)strtol(argv[2], NULL, 10), &error) ||
+        !device_new_stream(&worker.device, MAX_PRIORITY, &worker.chore_stream, &error) ||
+        !modules_init(&worker.modules, &error) || !slots_init(&worker, &error) ||
+        !chores_start(&worker, spin_budget, &error))
+        worker_die(&worker, &error);
+
+    RECORD_APPEND(&worker.channel.output, REPORT_READY, &worker.device.ready);
+    serve(&worker, spin_budget);
+}

@@ -1,0 +1,103 @@
+#include "daemon/worker/memory.h"
+
+#include <sys/mman.h>
+
+#include "daemon/worker/worker.h"
+
+static const RangeChore *range_of(const Job *job) {
+    return (const void *)job->chore;
+}
+
+/* The mapping then keeps the memory, so the handle is released either way. */
+static bool map(Worker *worker, Job *job, CUmemGenericAllocationHandle handle) {
+    const RangeChore *range = range_of(job);
+    CUmemAccessDesc access = {
+        .location = device_memory_kind(&worker->device).location,
+        .flags =
+            range->read_only ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+    };
+    CUresult result = cu.MemMap(range->address, range->size, 0, handle, 0);
+    if (result == CUDA_SUCCESS) {
+        result = cu.MemSetAccess(range->address, range->size, &access, 1);
+        if (result != CUDA_SUCCESS)
+            cu.MemUnmap(range->address, range->size);
+    }
+    cu.MemRelease(handle);
+    return driver_check(result, "mapping device memory", &job->error);
+}
+
+bool memory_create(Worker *worker, Job *job) {
+    const RangeChore *range = range_of(job);
+    CUmemAllocationProp kind = device_memory_kind(&worker->device);
+    CUmemGenericAllocationHandle handle;
+    CUresult result = cu.MemCreate(&handle, range->size, &kind, 0);
+
+    size_t available, total;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && cu.MemGetInfo(&available, &total) == CUDA_SUCCESS) {
+        driver_forget_log();
+        return refuse(&job->error, OUT_OF_MEMORY,
+                      "out of device memory: %zu bytes are needed, and %zu of %zu are free",
+                      range->size, available, total);
+    }
+    if (!driver_check(result, "allocating device memory", &job->error))
+        return false;
+
+    result = cu.MemExportToShareableHandle(&job->answer_descriptor, handle,
+                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    if (result == CUDA_SUCCESS)
+        return map(worker, job, handle);
+    cu.MemRelease(handle);
+    return driver_check(result, "exporting device memory", &job->error);
+}
+
+bool memory_import(Worker *worker, Job *job) {
+    CUmemGenericAllocationHandle handle;
+    return driver_check(cu.MemImportFromShareableHandle(&handle,
+                                                        (void *)(intptr_t)job->descriptors[0],
+                                                        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+                        "importing device memory", &job->error) &&
+           map(worker, job, handle);
+}
+
+bool memory_unmap(Worker *worker, Job *job) {
+    (void)worker;
+    const RangeChore *range = range_of(job);
+    return driver_check(cu.MemUnmap(range->address, range->size), "unmapping device memory",
+                        &job->error);
+}
+
+bool memory_zero(Worker *worker, Job *job) {
+    const RangeChore *range = range_of(job);
+    const char *doing = "zeroing device memory";
+    return driver_check(cu.MemsetD8Async(range->address, 0, range->size, worker->chore_stream),
+                        doing, &job->error) &&
+           driver_check(cu.StreamSynchronize(worker->chore_stream), doing, &job->error);
+}
+
+/* Maps over the range rather than unmapping it, so that it stays reserved. */
+static bool vacate(const RangeChore *range) {
+    return mmap((void *)range->address, range->size, PROT_NONE,
+                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+}
+
+bool memory_pin(Worker *worker, Job *job) {
+    (void)worker;
+    const RangeChore *range = range_of(job);
+    void *address = mmap((void *)range->address, range->size, PROT_READ | PROT_WRITE,
+                         MAP_FIXED | MAP_SHARED, job->descriptors[0], 0);
+    if (address == MAP_FAILED)
+        return refuse(&job->error, OUT_OF_MEMORY, "cannot map host memory: %m");
+    if (driver_check(cu.MemHostRegister(address, range->size, CU_MEMHOSTREGISTER_DEVICEMAP),
+                     "pinning host memory", &job->error))
+        return true;
+    vacate(range);
+    return false;
+}
+
+bool memory_unpin(Worker *worker, Job *job) {
+    (void)worker;
+    const RangeChore *range = range_of(job);
+    return driver_check(cu.MemHostUnregister((void *)range->address), "unpinning host memory",
+                        &job->error) &&
+           (vacate(range) || refuse(&job->error, OUT_OF_MEMORY, "cannot unmap host memory: %m"));
+}

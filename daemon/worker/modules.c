@@ -1,0 +1,182 @@
+#include "daemon/worker/modules.h"
+
+#include <assert.h>
+#include <sys/mman.h>
+
+#include "daemon/worker/compile.h"
+#include "daemon/worker/kernels.h"
+#include "daemon/worker/worker.h"
+#include "protocol/memfd.h"
+
+extern const char builtins_fatbin[];
+__asm__(".pushsection .rodata\n"
+        ".balign 16\n"
+        "builtins_fatbin: .incbin \"" BUILTINS_FATBIN "\"\n"
+        ".popsection");
+
+static void add(Modules *modules, LoadedModule *module) {
+    pthread_mutex_lock(&modules->lock);
+    HASH_ADD(hh, modules->table, id, sizeof module->id, module);
+    pthread_mutex_unlock(&modules->lock);
+}
+
+static LoadedModule *find(Modules *modules, uint64_t id) {
+    LoadedModule *module;
+    pthread_mutex_lock(&modules->lock);
+    HASH_FIND(hh, modules->table, &id, sizeof id, module);
+    pthread_mutex_unlock(&modules->lock);
+    assert(module);
+    return module;
+}
+
+const LoadedModule *modules_find(Modules *modules, uint64_t id) {
+    return find(modules, id);
+}
+
+static void module_free(LoadedModule *module) {
+    if (module->handle)
+        cu.ModuleUnload(module->handle);
+    free(module->kernels);
+    free(module->variables);
+    free(module);
+}
+
+bool modules_init(Modules *modules, Error *error) {
+#define BUILTIN_NAME(constant, name) #name,
+    static const char *const names[] = {BUILTIN_KERNELS(BUILTIN_NAME)};
+    static CUfunction kernels[BUILTIN_COUNT];
+    static LoadedModule builtins = {.id = BUILTIN_MODULE, .kernels = kernels};
+
+    const char *doing = "loading Gantry's own kernels";
+    if (!driver_check(cu.ModuleLoadDataEx(&builtins.handle, builtins_fatbin, 0, NULL, NULL), doing,
+                      error))
+        return false;
+    for (size_t i = 0; i < BUILTIN_COUNT; i++)
+        if (!driver_check(cu.ModuleGetFunction(&kernels[i], builtins.handle, names[i]), doing,
+                          error))
+            return false;
+    pthread_mutex_init(&modules->lock, NULL);
+    add(modules, &builtins);
+    return true;
+}
+
+static bool load_image(LoadedModule *module, Job *job) {
+    size_t size = ((const ImageChore *)job->chore)->image_size + 1;
+    void *image = memfd_map(job->descriptors[0], size, &job->error);
+    if (!image)
+        return false;
+    JitOptions options;
+    jit_options_init(&options);
+    CUmodule handle;
+    CUresult result =
+        cu.ModuleLoadDataEx(&handle, image, LENGTH(options.names), options.names, options.values);
+    munmap(image, size);
+    if (result == CUDA_SUCCESS)
+        module->handle = handle;
+    return jit_check(result, &options, "loading the module", job);
+}
+
+static int by_symbol(const void *left, const void *right) {
+    return strcmp(kernel_symbol(*(const CUfunction *)left),
+                  kernel_symbol(*(const CUfunction *)right));
+}
+
+static bool find_kernels(const Device *device, LoadedModule *module, Job *job) {
+    const char *doing = "listing the module's kernels";
+    unsigned count;
+    if (!driver_check(cu.ModuleGetFunctionCount(&count, module->handle), doing, &job->error))
+        return false;
+    if (count == 0)
+        return true;
+    module->kernels = calloc(count, sizeof(CUfunction));
+    if (!module->kernels)
+        return refuse_no_memory(&job->error);
+    if (!driver_check(cu.ModuleEnumerateFunctions(module->kernels, count, module->handle), doing,
+                      &job->error))
+        return false;
+
+    /* The driver promises no order, and the next worker must number them the same way. */
+    qsort(module->kernels, count, sizeof(CUfunction), by_symbol);
+    for (unsigned i = 0; i < count; i++)
+        if (!kernel_prepare(device, module->kernels[i], &job->answer, &job->error))
+            return false;
+    return true;
+}
+
+/* Writes again the bytes that the journal flags, over the variable's initial value. */
+static bool restore_variable(Worker *worker, Job *job, const VariableFacts *facts,
+                             CUdeviceptr address) {
+    size_t journal_size = ((const ImageChore *)job->chore)->journal_size;
+    CLEANUP(free_pointer) char *value = malloc(facts->size);
+    if (!value)
+        return refuse_no_memory(&job->error);
+    char *journal = memfd_map(job->descriptors[1], journal_size, &job->error);
+    if (!journal)
+        return false;
+
+    CUstream stream = worker->chore_stream;
+    CUresult result = cu.MemcpyAsync((CUdeviceptr)value, address, facts->size, stream)
+                          ?: cu.StreamSynchronize(stream);
+    const char *written = journal + facts->journal_offset, *flags = written + facts->size;
+    for (size_t i = 0; i < facts->size; i++)
+        if (flags[i])
+            value[i] = written[i];
+    munmap(journal, journal_size);
+    result = result
+                 ?: cu.MemcpyAsync(address, (CUdeviceptr)value, facts->size, stream)
+                    ?: cu.StreamSynchronize(stream);
+    return driver_check(result, "restoring a variable", &job->error);
+}
+
+static bool find_variables(Worker *worker, LoadedModule *module, Job *job) {
+    Text wanted = RECORD_TAIL((const ImageChore *)job->chore);
+    module->variables = calloc(wanted.length / sizeof(VariableFacts) + 1, sizeof(CUdeviceptr));
+    if (!module->variables)
+        return refuse_no_memory(&job->error);
+
+    CUdeviceptr *address = module->variables;
+    for (const VariableFacts *old; (old = (const void *)record_next(&wanted)); address++) {
+        const char *symbol = RECORD_TAIL(old).data;
+        VariableFacts facts = {0};
+        /* The compiler drops some, and a fatbin may name those of images that were not chosen. */
+        if (cu.ModuleGetGlobal(address, &facts.size, module->handle, symbol) != CUDA_SUCCESS)
+            facts.size = 0;
+        if (old->written && facts.size == old->size &&
+            !restore_variable(worker, job, old, *address))
+            return false;
+        size_t start = RECORD_BEGIN(&job->answer, PART_VARIABLE, &facts);
+        append_symbol_and_name(&job->answer, symbol);
+        record_end(&job->answer, start);
+    }
+    return true;
+}
+
+bool modules_load(Worker *worker, Job *job) {
+    LoadedModule *module = calloc(1, sizeof *module);
+    if (!module)
+        return refuse_no_memory(&job->error);
+    module->id = ((const ImageChore *)job->chore)->module;
+
+    if (!load_image(module, job)) {
+        module_free(module);
+        return false;
+    }
+    if (!find_kernels(&worker->device, module, job) || !find_variables(worker, module, job)) {
+        bytes_truncate(&job->answer, 0);
+        module_free(module);
+        return false;
+    }
+    driver_forget_log();
+    add(&worker->modules, module);
+    return true;
+}
+
+bool modules_unload(Worker *worker, Job *job) {
+    Modules *modules = &worker->modules;
+    LoadedModule *module = find(modules, ((const ImageChore *)job->chore)->module);
+    pthread_mutex_lock(&modules->lock);
+    HASH_DEL(modules->table, module);
+    pthread_mutex_unlock(&modules->lock);
+    module_free(module);
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The modules that are loaded, by the numbers that the broker gave them. */
+#pragma once
+
+#include <uthash.h>
+
+#include "daemon/worker/chores.h"
+#include "daemon/worker/driver.h"
+
+typedef struct {
+    uint64_t id;
+    CUmodule handle;
+    CUfunction *kernels;
+    CUdeviceptr *variables;
+    UT_hash_handle hh;
+} LoadedModule;
+
+/* The loader lane changes the table while the main thread reads it. */
+typedef struct {
+    pthread_mutex_t lock;
+    LoadedModule *table;
+} Modules;
+
+/* Loads the built-in module. */
+bool modules_init(Modules *modules, Error *error);
+
+/* The broker names only modules that are loaded, and unloads none that is in use. */
+const LoadedModule *modules_find(Modules *modules, uint64_t id);
+
+ChoreFunction modules_load, modules_unload;

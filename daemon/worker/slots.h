@@ -1,0 +1,49 @@
+/*
+ * Submits work and sees it end. Each slot has a word in pinned memory, to which the device writes
+ * the sequence number of a piece of work once it is done: a marker. Polling that word costs no
+ * driver call, and other slots can wait on it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/worker/command.h"
+#include "daemon/worker/driver.h"
+
+typedef struct Worker Worker;
+
+/* Brackets a piece of work that is timed or prints. */
+typedef struct {
+    CUevent start, stop;
+    uint32_t flags;
+} Bracket;
+
+typedef struct {
+    CUstream streams[MAX_PRIORITY + 1]; /* made on first use */
+    CUstream stream;                    /* the present tenant's */
+    _Atomic uint64_t *word;
+    uint64_t submitted, marked, ended;
+    uint64_t spoiled_from; /* 0, or the fire-and-forget work that failed */
+    Bracket brackets[SLOT_WINDOW];
+} Slot;
+
+typedef struct {
+    Slot all[SLOT_COUNT];
+    Slot *busy[SLOT_COUNT];
+    size_t busy_count;
+} Slots;
+
+bool slots_init(Worker *worker, Error *error);
+
+void slots_submit(Worker *worker, const WorkCommand *work);
+
+/* Marks the latest work of every slot. Call it when no more commands are waiting. */
+void slots_mark(Worker *worker);
+
+/* Reports the work that has ended, and says whether there was any. */
+bool slots_report(Worker *worker);
+
+/* A fault writes no marker, so a worker that waits must also ask. */
+void slots_check_health(Worker *worker);
+
+bool slots_wait(Slots *slots, const WaitStep *step, CUstream stream, Error *error);

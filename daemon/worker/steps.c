@@ -1,0 +1,133 @@
+#include "daemon/worker/steps.h"
+
+#include <assert.h>
+
+#include "daemon/worker/worker.h"
+
+static_assert(sizeof(CUtensorMap) == TENSOR_MAP_SIZE, "the broker leaves this much room");
+
+static CUtensorMapDataType tensor_type(gantry_dtype dtype) {
+    static const CUtensorMapDataType types[] = {
+        [GANTRY_I8] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        [GANTRY_I16] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        [GANTRY_I32] = CU_TENSOR_MAP_DATA_TYPE_INT32,
+        [GANTRY_I64] = CU_TENSOR_MAP_DATA_TYPE_INT64,
+        [GANTRY_U8] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        [GANTRY_U16] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        [GANTRY_U32] = CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        [GANTRY_U64] = CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        [GANTRY_F16] = CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        [GANTRY_BF16] = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+        [GANTRY_F32] = CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        [GANTRY_F64] = CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+    };
+    return types[dtype];
+}
+
+static bool encode_tensor_map(const TensorMap *map, char *parameters, Error *error) {
+    if (!cu.TensorMapEncodeTiled)
+        return refuse(error, UNSUPPORTED, "this device has no tensor maps");
+    /* Both enumerations count doublings: swizzles from 32 bytes, promotions from 64. */
+    CUtensorMapSwizzle swizzle = (CUtensorMapSwizzle)__builtin_ffs((int)map->swizzle / 32);
+    CUtensorMapL2promotion promotion =
+        (CUtensorMapL2promotion)__builtin_ffs((int)map->l2_promotion / 64);
+    CUtensorMap encoded;
+    if (!driver_check(cu.TensorMapEncodeTiled(
+                          &encoded, tensor_type(map->dtype), map->rank, (void *)map->address,
+                          map->extents, map->strides + 1, map->box, map->steps,
+                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
+                          map->nan_fill ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
+                                        : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                      "encoding a tensor map", error))
+        return false;
+    memcpy(parameters + map->parameter_offset, &encoded, sizeof encoded);
+    return true;
+}
+
+static unsigned list_attributes(const LaunchShape *shape, CUlaunchAttribute *attributes) {
+    static const CUclusterSchedulingPolicy policies[] = {
+        [CLUSTER_POLICY_SPREAD] = CU_CLUSTER_SCHEDULING_POLICY_SPREAD,
+        [CLUSTER_POLICY_LOAD_BALANCING] = CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING,
+    };
+    unsigned count = 0;
+    if (shape->cluster.x)
+        attributes[count++] = (CUlaunchAttribute){
+            .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+            .value.clusterDim = {shape->cluster.x, shape->cluster.y, shape->cluster.z}};
+    if (shape->policy != CLUSTER_POLICY_DEFAULT)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+                                .value.clusterSchedulingPolicyPreference = policies[shape->policy]};
+    if (shape->cooperative)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+    return count;
+}
+
+static bool launch(Worker *worker, const LaunchStep *step, CUstream stream, Error *error) {
+    /* The step lies in this process's own copy of the command, so it can be filled in. */
+    Text tail = RECORD_TAIL(step);
+    char *parameters = (char *)tail.data;
+    size_t size = step->parameter_bytes;
+    for (size_t at = round_up(size, RECORD_ALIGNMENT); at < tail.length; at += sizeof(TensorMap))
+        if (!encode_tensor_map((const void *)(tail.data + at), parameters, error))
+            return false;
+
+    const LaunchShape *shape = &step->shape;
+    CUlaunchAttribute attributes[3];
+    CUlaunchConfig config = {
+        .gridDimX = shape->grid.x,
+        .gridDimY = shape->grid.y,
+        .gridDimZ = shape->grid.z,
+        .blockDimX = shape->block.x,
+        .blockDimY = shape->block.y,
+        .blockDimZ = shape->block.z,
+        .sharedMemBytes = shape->shared,
+        .hStream = stream,
+        .attrs = attributes,
+        .numAttrs = list_attributes(shape, attributes),
+    };
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, parameters, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     CU_LAUNCH_PARAM_END};
+    CUfunction kernel = modules_find(&worker->modules, step->module)->kernels[step->kernel];
+    return driver_check(cu.LaunchKernelEx(&config, kernel, NULL, size ? extra : NULL), "launching",
+                        error);
+}
+
+static bool copy_variable(Worker *worker, const VariableStep *step, CUstream stream, Error *error) {
+    CUdeviceptr variable =
+        modules_find(&worker->modules, step->module)->variables[step->variable] + step->offset;
+    CUresult result = step->record.type == STEP_WRITE_VARIABLE
+                          ? cu.MemcpyAsync(variable, step->staging, step->size, stream)
+                          : cu.MemcpyAsync(step->staging, variable, step->size, stream);
+    return driver_check(result, "copying a variable", error);
+}
+
+static bool run(Worker *worker, const void *step, CUstream stream, Error *error) {
+    const CopyStep *copy = step;
+    switch (((const Record *)step)->type) {
+    case STEP_LAUNCH:
+        return launch(worker, step, stream, error);
+    case STEP_COPY:
+        return driver_check(cu.MemcpyAsync(copy->to, copy->from, copy->size, stream), "copying",
+                            error);
+    case STEP_ZERO:
+        return driver_check(cu.MemsetD8Async(copy->to, 0, copy->size, stream), "zeroing", error);
+    case STEP_READ_VARIABLE:
+    case STEP_WRITE_VARIABLE:
+        return copy_variable(worker, step, stream, error);
+    case STEP_WAIT:
+        return slots_wait(&worker->slots, step, stream, error);
+    case STEP_GRAPH:
+        return graphs_launch(&worker->graphs, step, stream, error);
+    default:
+        abort();
+    }
+}
+
+bool steps_run(Worker *worker, Text steps, CUstream stream, Error *error) {
+    for (const Record *step; (step = record_next(&steps));)
+        if (!run(worker, step, stream, error))
+            return false;
+    return true;
+}

@@ -1,0 +1,27 @@
+/*
+ * A worker owns one context and does what the broker tells it. Its main thread talks to the broker
+ * and submits work, and never waits for the device; chores run on threads of their own.
+ *
+ * Nothing here outlives the process or needs to: a worker ends by exiting, without tidying up.
+ */
+#pragma once
+
+#include "daemon/worker/chores.h"
+#include "daemon/worker/device.h"
+#include "daemon/worker/graphs.h"
+#include "daemon/worker/modules.h"
+#include "daemon/worker/slots.h"
+#include "protocol/channel.h"
+
+struct Worker {
+    Channel channel;
+    Device device;
+    Modules modules;
+    Graphs graphs;
+    Slots slots;
+    Chores chores;
+    CUstream chore_stream;
+};
+
+/* Reports the work that has ended, then the error, and exits. */
+_Noreturn void worker_die(Worker *worker, const Error *error);
