@@ -13,6 +13,9 @@ function(gantry_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+add_library(rig STATIC rig.c)
+target_link_libraries(rig PUBLIC libgantry)
+
 add_subdirectory(unit)
 add_subdirectory(system)
 add_subdirectory(bench)

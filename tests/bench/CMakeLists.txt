@@ -1,0 +1,5 @@
+# Benchmarks need a GPU, so only this target builds them.
+add_custom_target(benchmarks)
+
+add_subdirectory(model)
+add_subdirectory(reduce)

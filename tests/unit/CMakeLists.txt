@@ -1,0 +1,3 @@
+add_subdirectory(client)
+add_subdirectory(model)
+add_subdirectory(reduce)

@@ -1,0 +1,42 @@
+/*
+ * What system tests and benchmarks share: a private daemon, and the files of the build that the
+ * running program belongs to. Anything that goes wrong here ends the program with a message.
+ */
+#pragma once
+
+#include <gantry.h>
+#include <limits.h>
+#include <sys/types.h>
+
+typedef struct {
+    pid_t pid;
+    char folder[64]; /* private; holds `socket`, `config` and `log`, and goes with the daemon */
+    char socket[96];
+    bool on_cpu;
+} Daemon;
+
+/*
+ * Starts gantryd with `config` as its file (NULL: none) and waits until it serves. The driver is
+ * $GANTRY_TEST_DRIVER, or else auto; the CPU device comes as two.
+ */
+Daemon *daemon_start(const char *config);
+
+/* Stops it with SIGTERM, and says whether it ended cleanly; if not, prints its log. */
+bool daemon_stop(Daemon *daemon);
+
+/* `options` may be NULL. Their socket is ignored. */
+gantry_connection *daemon_connect(const Daemon *daemon, const gantry_connect_options *options);
+
+/* "bin/gantry" or "tests/kernels/x.ptx" as a full path, which lasts for the next seven calls. */
+const char *built(const char *relative);
+
+/* The whole file and a NUL, to be freed. `size` may be NULL. */
+char *read_file(const char *path, size_t *size);
+
+/* Loads the module built(relative), without a name. */
+gantry_handle load_built(gantry_connection *gpu, const char *relative);
+
+uint64_t now_ns(void);
+
+/* A seeded generator: the same state gives the same numbers everywhere. */
+uint64_t random_next(uint64_t *state);
