@@ -9,7 +9,8 @@
 typedef struct {
     bool present;
     bool concurrent;
-    uint64_t width; /* 0: for the planner to choose; 1 if the level is not present */
+    bool automatic; /* its width is for the planner to choose */
+    uint64_t width; /* 1 if the level is not present */
     uint64_t mem;
 } SpecLevel;
 

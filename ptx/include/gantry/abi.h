@@ -120,8 +120,9 @@ typedef struct gantry_reducer_arg {
 
 typedef enum gantry_cause {
     GANTRY_NO_CAUSE,
-    GANTRY_CAUSE_SYNC,   /* the kernel synchronised `level`, which is not concurrent */
-    GANTRY_CAUSE_REDUCER /* it takes a reducer of `op` (0: any) and `dtype`, or else of `bytes` */
+    GANTRY_CAUSE_SYNC,    /* the kernel synchronised `level`, which is not concurrent */
+    GANTRY_CAUSE_CLUSTER, /* it synchronised a cluster, but was built for a device without them */
+    GANTRY_CAUSE_REDUCER  /* it takes a reducer of `op` (0: any) and `dtype`, or else of `bytes` */
 } gantry_cause;
 
 /* What a kernel stores, as one 8-byte word, when it finds that its launch does not suit it. */
