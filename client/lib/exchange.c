@@ -1,0 +1,200 @@
+#include "client/lib/exchange.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "client/lib/request.h"
+
+#define QUESTION_INTERVAL (100 * MILLISECOND)
+#define NEVER UINT64_MAX
+
+typedef struct {
+    enum {
+        UNTIL_SENT,
+        UNTIL_TICKET,
+        UNTIL_ANY_TICKET
+    } until;
+    const Ticket *ticket;
+    uint64_t deadline;
+    bool polling; /* a signal ends the wait */
+} Goal;
+
+void exchange_end(gantry_connection *gpu, const Error *cause) {
+    if (gpu->end.code)
+        return;
+    gpu->end = *cause;
+    tickets_lose_pending(&gpu->tickets);
+    shutdown(gpu->channel.socket, SHUT_RDWR);
+}
+
+static Text text_at(const msgpack_object *map, const char *key) {
+    const msgpack_object *value = value_find(map, key);
+    return value && value_is_text(value) ? value_text(value) : text_of("");
+}
+
+static bool take_notification(gantry_connection *gpu, const Message *message, Error *error) {
+    const msgpack_object *params = message->params;
+    bool has_fields = params->type == MSGPACK_OBJECT_ARRAY && params->via.array.size;
+    const msgpack_object *fields = has_fields ? params->via.array.ptr : NULL;
+
+    if (text_is(message->method, "error")) {
+        Text code = text_at(fields, "code"), why = text_at(fields, "message");
+        error_set(error, code_from_name(code.data, code.length),
+                  "the daemon ended the connection: %.*s",
+                  (int)MIN(why.length, (size_t)ERROR_MESSAGE_SIZE), why.data);
+        return false;
+    }
+    if (text_is(message->method, "output") && gpu->options.on_output) {
+        Text text = text_at(fields, "text");
+        const msgpack_object *dropped = value_find(fields, "dropped");
+        gpu->options.on_output(gpu->options.context, text.length ? text.data : "", text.length,
+                               dropped && value_is_unsigned(dropped) ? dropped->via.u64 : 0);
+    }
+    return true;
+}
+
+static bool take_reply(gantry_connection *gpu, const Message *message, Text frame, Error *error) {
+    Ticket *ticket = ticket_by_id(&gpu->tickets, message->id);
+    if (!ticket)
+        return refuse(error, PROTOCOL, "the daemon answered request %u, which was not made",
+                      message->id);
+    if (ticket->state == TICKET_ABANDONED) {
+        ticket_free(&gpu->tickets, ticket);
+        /* An interrupted call may have made something, which nobody else could release. */
+        const msgpack_object *handle = value_find(message->result, "handle");
+        if (handle && value_is_unsigned(handle))
+            release_later(gpu, handle->via.u64);
+        return true;
+    }
+    if (!bytes_reserve(&ticket->frame, frame.length + 1))
+        return refuse(error, OUT_OF_MEMORY, "out of host memory for a reply of %zu bytes",
+                      frame.length);
+    bytes_append(&ticket->frame, frame.data, frame.length);
+    ticket_end(&gpu->tickets, ticket, TICKET_ANSWERED);
+    return true;
+}
+
+static bool take_frames(gantry_connection *gpu, Error *error) {
+    Bytes *input = &gpu->channel.input;
+    FrameStatus status;
+    size_t length;
+    while ((status = framer_measure(gpu->framer, input, &length, error)) == FRAME_WHOLE) {
+        Text frame = {bytes_data(input), length};
+        Message message;
+        bytes_consume(input, length);
+        if (!frame_decode(frame.data, length, &gpu->arriving.zone, &message, error))
+            break;
+        if (message.kind == MESSAGE_REPLY && !take_reply(gpu, &message, frame, error))
+            return false;
+        if (message.kind == MESSAGE_NOTIFICATION && !take_notification(gpu, &message, error))
+            return false;
+    }
+    if (status != FRAME_PARTIAL)
+        error_prefix(error, "cannot read what came from %s: ", gpu->info.socket);
+    return status == FRAME_PARTIAL;
+}
+
+/* Whether anything arrived. A hang-up counts only once the frames before it have been read. */
+static bool receive(gantry_connection *gpu, bool socket_ready) {
+    Channel *channel = &gpu->channel;
+    Error error;
+    if (channel_receive(channel, socket_ready)) {
+        if (!take_frames(gpu, &error))
+            exchange_end(gpu, &error);
+        return true;
+    }
+    if (channel->ended) {
+        errno = channel->ended;
+        error_set(&error, errno == ENOMEM ? GANTRY_E_OUT_OF_MEMORY : GANTRY_E_DISCONNECTED,
+                  "lost the connection to the daemon at %s: %m", gpu->info.socket);
+        exchange_end(gpu, &error);
+    }
+    return false;
+}
+
+static bool reached(const gantry_connection *gpu, const Goal *goal) {
+    if (gpu->end.code)
+        return true;
+    if (goal->until == UNTIL_SENT)
+        return bytes_length(&gpu->channel.output) == 0;
+    return goal->until == UNTIL_TICKET ? goal->ticket->state != TICKET_PENDING
+                                       : !TAILQ_EMPTY(&gpu->tickets.ended) || !gpu->tickets.pending;
+}
+
+static bool told_to_stop(gantry_connection *gpu, bool signalled) {
+    if (!gpu->options.interrupted)
+        return false;
+    uint64_t now = monotonic_ns();
+    bool due = signalled || (gpu->next_question && now >= gpu->next_question);
+    if (due || !gpu->next_question)
+        gpu->next_question = now + QUESTION_INTERVAL;
+    return due && gpu->options.interrupted(gpu->options.context);
+}
+
+/* As poll: positive if the socket is ready, and negative after a signal. */
+static int sleep_until(Channel *channel, uint64_t deadline) {
+    if (!channel_doze(channel, true))
+        return 0;
+    uint64_t now = monotonic_ns(), left = deadline - MIN(now, deadline);
+    struct timespec timeout = {(time_t)(left / SECOND), (long)(left % SECOND)};
+    struct pollfd socket = {channel->socket,
+                            channel_wants_writable(channel) ? POLLIN | POLLOUT : POLLIN, 0};
+    int ready = ppoll(&socket, 1, deadline == NEVER ? NULL : &timeout, NULL);
+    channel_wake(channel);
+    return ready;
+}
+
+/* False if it stopped short of the goal. */
+static bool pursue(gantry_connection *gpu, const Goal *goal) {
+    Channel *channel = &gpu->channel;
+    spin_renew(&gpu->spin);
+    for (int woken = 0;;) {
+        bool arrived = receive(gpu, woken > 0);
+        if (!gpu->end.code)
+            channel_flush(channel);
+        if (reached(gpu, goal))
+            return true;
+        if (told_to_stop(gpu, woken < 0) || (woken < 0 && goal->polling) ||
+            (goal->deadline != NEVER && monotonic_ns() >= goal->deadline))
+            return false;
+        woken = 0;
+        if (arrived)
+            spin_renew(&gpu->spin);
+        else if (!spin_again(&gpu->spin))
+            woken = sleep_until(channel, MIN(goal->deadline, gpu->next_question ?: NEVER));
+    }
+}
+
+bool exchange_flush(gantry_connection *gpu) {
+    Goal goal = {.until = UNTIL_SENT, .deadline = NEVER};
+    channel_flush(&gpu->channel);
+    return reached(gpu, &goal) || pursue(gpu, &goal);
+}
+
+bool exchange_await(gantry_connection *gpu, const Ticket *ticket) {
+    Goal goal = {.until = UNTIL_TICKET, .ticket = ticket, .deadline = NEVER};
+    if (reached(gpu, &goal))
+        return true;
+    channel_flush(&gpu->channel);
+    /* The daemon need not wake a caller that is looking. */
+    channel_wake(&gpu->channel);
+    return pursue(gpu, &goal);
+}
+
+void exchange_poll(gantry_connection *gpu, const Ticket *ticket, int64_t timeout_ns) {
+    Goal goal = {
+        .until = ticket ? UNTIL_TICKET : UNTIL_ANY_TICKET,
+        .ticket = ticket,
+        .deadline = timeout_ns < 0 ? NEVER : monotonic_ns() + (uint64_t)timeout_ns,
+        .polling = true,
+    };
+    if (gpu->end.code)
+        return;
+    /* Whatever made the descriptor readable is taken, even when no ticket is waiting for it. */
+    receive(gpu, timeout_ns == 0 || gpu->watch.epoll >= 0);
+    if (!gpu->end.code)
+        channel_flush(&gpu->channel);
+    if (timeout_ns && !reached(gpu, &goal))
+        pursue(gpu, &goal);
+}
