@@ -1,0 +1,127 @@
+/* The devices, which are all alike, and the context. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/cpu/driver/driver.h"
+#include "daemon/cpu/machine/heap.h"
+
+enum {
+    MAX_DEVICES = 256,
+    DRIVER_VERSION = 13000,
+    HIGHEST_PRIORITY = -5
+};
+
+struct CUctx_st {
+    bool is_open;
+};
+
+static int device_count;
+
+static CUresult init(UNUSED unsigned flags) {
+    const char *text = getenv("GANTRY_CPU_DEVICES") ?: "1";
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > MAX_DEVICES)
+        return CUDA_ERROR_INVALID_VALUE;
+    device_count = (int)count;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_version(int *version) {
+    *version = DRIVER_VERSION;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_count(int *count) {
+    *count = device_count;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_device(CUdevice *device, int ordinal) {
+    *device = ordinal;
+    return ordinal >= 0 && ordinal < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+static CUresult get_name(char *name, int size, UNUSED CUdevice device) {
+    snprintf(name, (size_t)size, "CPU device (PTX interpreter)");
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_uuid(CUuuid *uuid, CUdevice device) {
+    *uuid = (CUuuid){"gantry-cpu"};
+    uuid->bytes[sizeof uuid->bytes - 1] = (char)device;
+    return CUDA_SUCCESS;
+}
+
+/* The host needs the other half. */
+size_t device_memory_bytes(void) {
+    return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static CUresult get_memory(size_t *bytes, UNUSED CUdevice device) {
+    *bytes = device_memory_bytes();
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_attribute(int *value, CUdevice_attribute attribute, UNUSED CUdevice device) {
+    static const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = ARCHITECTURE / 10,
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = ARCHITECTURE % 10,
+        [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = MULTIPROCESSORS,
+        [CU_DEVICE_ATTRIBUTE_WARP_SIZE] = WARP_SIZE,
+        [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = SM_THREADS,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = SM_BLOCKS,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = SM_SHARED_BYTES,
+        [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = MAX_BLOCK_THREADS,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK] = DEFAULT_SHARED_BYTES,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = MAX_SHARED_BYTES,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X] = MAX_BLOCK_THREADS,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y] = MAX_BLOCK_THREADS,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z] = MAX_BLOCK_Z,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = INT32_MAX,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = MAX_GRID_YZ,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = MAX_GRID_YZ,
+        [CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH] = true,
+        [CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH] = true,
+        [CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] = true,
+        [CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED] = true,
+        [CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM] = true,
+    };
+    if (attribute >= LENGTH(values))
+        return CUDA_ERROR_INVALID_VALUE;
+    *value = values[attribute];
+    return CUDA_SUCCESS;
+}
+
+static CUresult retain_context(CUcontext *context, UNUSED CUdevice device) {
+    static struct CUctx_st only;
+    CUresult result = only.is_open ? CUDA_SUCCESS : heap_open();
+    only.is_open = result == CUDA_SUCCESS;
+    *context = &only;
+    return result;
+}
+
+static CUresult set_context(UNUSED CUcontext context) {
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_priorities(int *lowest, int *highest) {
+    *lowest = 0;
+    *highest = HIGHEST_PRIORITY;
+    return CUDA_SUCCESS;
+}
+
+const Entry device_entries[] = {
+    ENTRY(Init, 2000, init),
+    ENTRY(DriverGetVersion, 2020, get_version),
+    ENTRY(DeviceGetCount, 2000, get_count),
+    ENTRY(DeviceGet, 2000, get_device),
+    ENTRY(DeviceGetName, 2000, get_name),
+    ENTRY(DeviceGetUuid, 11040, get_uuid),
+    ENTRY(DeviceTotalMem, 3020, get_memory),
+    ENTRY(DeviceGetAttribute, 2000, get_attribute),
+    ENTRY(DevicePrimaryCtxRetain, 7000, retain_context),
+    ENTRY(CtxSetCurrent, 4000, set_context),
+    ENTRY(CtxGetStreamPriorityRange, 5050, get_priorities),
+    {0},
+};

@@ -1,0 +1,63 @@
+/* A chained hash table whose entries form a stack, so that leaving a scope is popping it. */
+#include "daemon/cpu/ptx/names.h"
+
+enum {
+    MAX_INDEX_DIGITS = 9
+};
+
+static uint32_t bucket_of(Span name) {
+    uint32_t hash = 0;
+    for (size_t i = 0; i < name.length; i++)
+        hash = hash * 31 + (unsigned char)name.start[i];
+    return hash % NAME_BUCKETS;
+}
+
+void names_add(Names *names, Lexer *lexer, Symbol symbol) {
+    uint32_t *newest = &names->newest[bucket_of(symbol.name)];
+    symbol.older = *newest;
+    APPEND(lexer, names->symbols, symbol);
+    *newest = names->symbols.count;
+}
+
+/* With an index, looks for a range that holds it; without, for anything else. */
+static const Symbol *newest_named(const Names *names, Span name, const uint64_t *index) {
+    for (uint32_t at = names->newest[bucket_of(name)]; at;) {
+        const Symbol *symbol = &names->symbols.items[at - 1];
+        bool is_range = symbol->kind == SYMBOL_REGISTER_RANGE;
+        if ((index ? is_range && *index < symbol->size : !is_range) &&
+            span_equals(symbol->name, name))
+            return symbol;
+        at = symbol->older;
+    }
+    return NULL;
+}
+
+bool names_find(const Names *names, Span name, Symbol *symbol) {
+    const Symbol *best = newest_named(names, name, NULL);
+    if (best)
+        *symbol = *best;
+
+    uint64_t index = 0, weight = 1;
+    for (size_t digits = 1; digits < name.length && digits <= MAX_INDEX_DIGITS; digits++) {
+        Span stem = {name.start, name.length - digits};
+        char digit = name.start[stem.length];
+        if (digit < '0' || digit > '9')
+            break;
+        index += weight * (uint64_t)(digit - '0');
+        weight *= 10;
+        const Symbol *range = newest_named(names, stem, &index);
+        if (range && (!best || range > best)) {
+            best = range;
+            *symbol = (Symbol){name, SYMBOL_REGISTER, .value = range->value + index,
+                               .is_predicate = range->is_predicate};
+        }
+    }
+    return best;
+}
+
+void names_truncate(Names *names, uint32_t count) {
+    while (names->symbols.count > count) {
+        const Symbol *symbol = &names->symbols.items[--names->symbols.count];
+        names->newest[bucket_of(symbol->name)] = symbol->older;
+    }
+}
