@@ -4,11 +4,10 @@
  * A launch with a hierarchy or reducer argument may need three kinds of memory, for as long as it
  * runs. Their addresses are the device's.
  *   scratch  Device memory with any contents, which the kernel leaves dirty.
- *   counter  LAUNCH_COUNTER_BYTES of device memory, zero when the kernel starts. A correct kernel
- *            leaves it so, but the kernel is a client's: zero it before each launch and replay.
- *   status   A uint64_t that starts at zero, for launch_check_status once the kernel has ended. One
- *            serves all the arguments of a launch, or of a graph. Without one (address 0), a kernel
- *            that has a complaint faults.
+ *   counter  LAUNCH_COUNTER_BYTES of device memory, zero when the kernel starts. The kernel may
+ * leave it dirty, so zero it before each launch and replay. status   A uint64_t that starts at
+ * zero, for launch_check_status once the kernel has ended. One serves all the arguments of a
+ * launch, or of a graph. Without one (address 0), a kernel that has a complaint faults.
  */
 #pragma once
 

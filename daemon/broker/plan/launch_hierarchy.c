@@ -159,7 +159,7 @@ bool planner_follow_spec(Planner *planner) {
 
 gantry_hierarchy_arg launch_hierarchy(const LaunchPlan *plan, uint64_t scratch, uint64_t counter,
                                       uint64_t status) {
-    gantry_hierarchy_arg argument = {.counter = counter, .status = status};
+    gantry_hierarchy_arg argument = {.counter = plan->uses_counter ? counter : 0, .status = status};
     uint64_t groups = 1;
     for (gantry_level name = 0; name <= GANTRY_LEVEL_THREAD; name++) {
         const SpecLevel *level = &plan->hierarchy.levels[name];

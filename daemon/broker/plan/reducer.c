@@ -71,7 +71,7 @@ bool reducer_plan(const ReducerRequest *request, uint64_t blocks, ReducerPlan *p
                       "; use fewer, with a striding loop",
                       blocks, limit);
     plan->argument_bytes = sizeof(gantry_reducer_arg) + (is_own ? padded : sizeof plan->initial);
-    plan->scratch_bytes = blocks * slot;
+    plan->scratch_bytes = round_up(blocks * slot, LAUNCH_SCRATCH_ALIGNMENT);
     return true;
 }
 
