@@ -16,7 +16,8 @@ using by_cells = gantry::striding<gantry::grid, axis::y, axis::x>;
 extern "C" __global__ void jacobi(const float *now, float *next, long long height, long long width,
                                   gantry::reducer<float, GANTRY_MAX> residual) {
     gantry::accumulator change(residual);
-    gantry::loop<by_cells>(range(1, height - 1), range(1, width - 1), [&](auto row, auto column) {
+    range rows(1, height - 1), columns(1, width - 1);
+    gantry::loop<by_cells>(rows, columns, [&](long long row, long long column) {
         long long i = row * width + column;
         float mean = (now[i - width] + now[i - 1] + now[i + 1] + now[i + width]) / 4;
         change.add(fabsf(mean - now[i]));

@@ -9,6 +9,9 @@
  *         hierarchy view:@values:0:1000:1
  */
 #include <gantry/kernel.cuh>
+#ifndef __CUDACC_RTC__
+#include <stdio.h>
+#endif
 
 using gantry::level;
 

@@ -19,22 +19,27 @@
 namespace gantry {
 namespace detail {
 
-/* Each function calls `visit` with the positions of the caller's cells, given the ranges' sizes. */
+/*
+ * Each function calls `visit` with the positions of the caller's cells, given the ranges' sizes.
+ * No lambda in this file is generic: NVRTC takes those for host code unless told otherwise.
+ */
 template <bool STRIDES, class Scope, axis... AXES> struct policy {
     template <class Visit, class... Sizes>
-    static GANTRY_DEVICE void cover(Visit visit, Sizes... sizes) {
+    static GANTRY_DEVICE void cover(Visit visit, Sizes... each) {
+        const long long sizes[] = {each...};
         if constexpr (sizeof...(AXES) == 0) {
-            walk(Scope::rank(), Scope::size(), (sizes * ...),
-                 [&](long long cell) { unflatten(cell, visit, sizes...); });
+            walk(Scope::rank(), Scope::size(), (each * ...),
+                 [&](long long cell) { unflatten<sizeof...(Sizes)>(visit, sizes, cell); });
         } else {
             static_assert(sizeof...(AXES) == sizeof...(Sizes), "name an axis for each range");
             static_assert(((1 << (int)AXES) + ...) == ((1 << (int)AXES) | ...),
                           "name each axis at most once");
-            nest<AXES...>(visit, sizes...);
+            nest<AXES...>(visit, sizes);
         }
     }
 
   private:
+    /* Signed, because the compiler unrolls only a loop that cannot wrap. */
     template <class Visit>
     static GANTRY_DEVICE void walk(long long member, long long members, long long size,
                                    Visit visit) {
@@ -46,26 +51,24 @@ template <bool STRIDES, class Scope, axis... AXES> struct policy {
         }
     }
 
-    template <axis OUTER, axis... INNER, class Visit, class... Sizes>
-    static GANTRY_DEVICE void nest(Visit visit, long long size, Sizes... inner_sizes) {
-        walk(Scope::index(OUTER), Scope::count(OUTER), size, [&](long long at) {
+    template <axis NEXT, axis... INNER, class Visit, class... Outer>
+    static GANTRY_DEVICE void nest(Visit visit, const long long *sizes, Outer... outer) {
+        walk(Scope::index(NEXT), Scope::count(NEXT), *sizes, [&](long long at) {
             if constexpr (sizeof...(INNER) == 0)
-                visit(at);
+                visit(outer..., at);
             else
-                nest<INNER...>([&](auto... inner) { visit(at, inner...); }, inner_sizes...);
+                nest<INNER...>(visit, sizes + 1, outer..., at);
         });
     }
 
-    template <class Visit, class... Sizes>
-    static GANTRY_DEVICE void unflatten(long long cell, Visit visit, long long,
-                                        Sizes... inner_sizes) {
-        if constexpr (sizeof...(Sizes) == 0) {
-            visit(cell);
-        } else {
-            long long row = (inner_sizes * ...), at = cell / row;
-            unflatten(
-                cell - at * row, [&](auto... inner) { visit(at, inner...); }, inner_sizes...);
-        }
+    template <int RANK, class Visit, class... Inner>
+    static GANTRY_DEVICE void unflatten(Visit visit, const long long *sizes, u64 cell,
+                                        Inner... inner) {
+        if constexpr (RANK == 1)
+            visit(cell, inner...);
+        else
+            unflatten<RANK - 1>(visit, sizes, cell / sizes[RANK - 1], cell % sizes[RANK - 1],
+                                inner...);
     }
 };
 
@@ -83,10 +86,12 @@ __device__ auto takes(int, Body &body, Items... items)
     -> decltype((void)body(items...), answer<true>());
 template <class Body, class... Items> __device__ answer<false> takes(long, Body &, Items...);
 
+template <class Range> using position_in = choose<true, long long, Range>;
+
 template <class Policy, class Body, class... Ranges>
 GANTRY_DEVICE void run(Body &body, Ranges... ranges) {
     constexpr bool ITEMS_SUFFICE = decltype(takes(0, body, ranges[0]...))::value;
-    auto visit = [&](auto... at) {
+    auto visit = [&](position_in<Ranges>... at) {
         if constexpr (ITEMS_SUFFICE)
             body(ranges[at]...);
         else
