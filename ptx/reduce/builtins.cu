@@ -1,4 +1,4 @@
-/* The entry points: every reduction is the one loop below, around one reducer or another. */
+/* The entry points: every reduction is the one function below, around one reducer or another. */
 #include "ptx/reduce/exact.cuh"
 #include "ptx/reduce/move.cuh"
 
@@ -21,23 +21,23 @@ template <class Word> DEVICE Run run_of(const ReduceParams &params, const Span &
 
 template <class Reducer> DEVICE void reduce(const ReduceParams &params) {
     Team team(params.teams);
+    Job job = take_job(params, team);
+    if (job.parts == 0)
+        return;
+    Span span = span_of(params, team, job.segment);
+    Reducer reducer = start<Reducer>(params, team);
     uint32_t neighbours = min(team.threads, WARP_THREADS) >> params.teams.width_log2;
-    Job job;
-    for (uint64_t number = blockIdx.x; take_job(params, team, number, &job); number += gridDim.x) {
-        Span span = span_of(params, team, job.segment);
-        Reducer reducer = start<Reducer>(params, team);
-        walk(reducer, run_of<typename Reducer::Word>(params, span),
-             {team.lane, params.teams.lanes, job.part, job.parts, neighbours});
+    walk(reducer, run_of<typename Reducer::Word>(params, span),
+         {team.lane, params.teams.lanes, job.part, job.parts, neighbours});
 
-        Outcome outcome;
-        if (!conclude(reducer, params, team, job, &outcome) || !span.wanted)
-            continue;
-        store_result(params, job.segment,
-                     span.count == 0 ? params.operation.empty_result : outcome.bits);
-        if (params.operation.has_indices)
-            ((uint64_t *)params.indices)[job.segment] =
-                outcome.index == NO_INDEX ? NO_INDEX : span.first_index + outcome.index;
-    }
+    Outcome outcome;
+    if (!conclude(reducer, params, team, job, &outcome) || !span.wanted)
+        return;
+    store_result(params, job.segment,
+                 span.count == 0 ? params.operation.empty_result : outcome.bits);
+    if (params.operation.has_indices)
+        ((uint64_t *)params.indices)[job.segment] =
+            outcome.index == NO_INDEX ? NO_INDEX : span.first_index + outcome.index;
 }
 
 #define KERNEL extern "C" __global__ __launch_bounds__(BUILTIN_MAX_BLOCK, 1) void

@@ -128,13 +128,14 @@ typedef struct {
  * each segment, in clusters of `cluster`.
  */
 typedef struct {
+    uint32_t count; /* in a block */
     uint32_t lanes;
     uint32_t width_log2;
     uint32_t parts;
     uint32_t cluster;
 } Teams;
 
-/* One block's share of a long segment. No parts: the end of the queue. */
+/* One block's share of a long segment. No parts: an empty place in the queue. */
 typedef struct {
     uint64_t segment;
     uint32_t part;

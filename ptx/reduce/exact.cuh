@@ -21,13 +21,20 @@ constexpr uint32_t EXACT_SUM_WORDS = sizeof(ExactSum) / sizeof(uint32_t);
 
 /* By 32 bits at a time, because shared memory has no native atomic addition of 64. */
 DEVICE void add_with_carry(uint32_t *word, uint32_t low, uint64_t high) {
-    while (low != 0 || high != 0) {
+    auto step = [&] {
         if (low != 0)
             high += atomicAdd(word, low) > ~low;
         word++;
         low = (uint32_t)high;
         high >>= 32;
-    }
+    };
+    /* A double covers three words. A loop that its threads leave one by one would split a warp. */
+    step();
+    step();
+    step();
+#pragma unroll 1
+    while (low != 0)
+        step();
 }
 
 __device__ __noinline__ void deposit(uint32_t team_index, double value) {
@@ -40,7 +47,7 @@ __device__ __noinline__ void deposit(uint32_t team_index, double value) {
                         : bits & TOP_BIT           ? SEEN_MINUS_INFINITY
                                                    : SEEN_PLUS_INFINITY;
         atomicOr(&sum->seen, seen);
-        return;
+        magnitude = 0;
     }
     uint32_t position = max((uint32_t)(magnitude >> 52), 1U) - 1;
     uint64_t significand = magnitude - ((uint64_t)position << 52);
@@ -82,7 +89,6 @@ template <class Word_> struct Exact {
 
     DEVICE Exact(const ReduceParams &params, const Team &team)
         : operation(params.operation), team_index(team.index) {
-        __syncthreads();
         each_word(params.teams, team, [](uint32_t &word, uint32_t) { word = 0; });
         __syncthreads();
     }

@@ -1,6 +1,6 @@
 /*
- * Who reads what. A block works through jobs, in each of which every team of the block has one
- * segment, or a part of one. All the threads of a block see the same jobs.
+ * Who reads what. A block has one job, in which each of its teams has one segment, or a part of
+ * one. A loop over jobs would spill registers, and the spills cost more than starting blocks does.
  *
  * With offsets, the planner knows only the segments' mean length and sizes the teams for that.
  * A team that meets a long segment queues it, and a second launch gives it to whole blocks. Its
@@ -16,53 +16,43 @@ struct Team {
     uint32_t lane;
     uint32_t column; /* among those teams */
     uint32_t index;  /* in the block */
-    uint32_t count;  /* in the block */
 
     DEVICE explicit Team(const Teams &teams)
         : width(1 << teams.width_log2), threads(teams.lanes << teams.width_log2) {
-        uint32_t group = threadIdx.x / threads;
-        lane = (threadIdx.x - group * threads) >> teams.width_log2;
-        column = threadIdx.x & (width - 1);
-        index = group * width + column;
-        count = blockDim.x / teams.lanes;
+        uint32_t place = threads > WARP_THREADS ? threadIdx.x : threadIdx.x & (threads - 1);
+        lane = place >> teams.width_log2;
+        column = place & (width - 1);
+        index = ((threadIdx.x - place) >> (31 - __clz(teams.lanes))) + column;
     }
 };
 
+/* The blocks that share segments are consecutive, from part 0. */
 struct Job {
     uint64_t segment; /* this team's */
     uint32_t part;
-    uint32_t parts;
-    /* Where the blocks that share the segments meet: their count of arrivals, their partials. */
+    uint32_t parts; /* 0: nothing to do */
+    /* Which count of arrivals those blocks share. */
     uint32_t meeting;
-    uint32_t first_partial;
 };
 
-DEVICE bool take_queued_job(const ReduceParams &params, uint32_t number, Job *job) {
-    if (number == 0 && threadIdx.x == 0)
+DEVICE Job take_queued_job(const ReduceParams &params) {
+    if (blockIdx.x == 0 && threadIdx.x == 0)
         *(uint32_t *)params.scratch.queue_length = 0;
-    if (number >= params.segments.queue_capacity)
-        return false;
-    QueuedPart *entry = (QueuedPart *)params.scratch.queue + number;
+    QueuedPart *entry = (QueuedPart *)params.scratch.queue + blockIdx.x;
     QueuedPart queued = *entry;
-    if (queued.parts == 0)
-        return false;
     __syncthreads();
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0 && queued.parts != 0)
         *entry = {};
-    uint32_t first = number - queued.part;
-    *job = {queued.segment, queued.part, queued.parts, first, first};
-    return true;
+    return {queued.segment, queued.part, queued.parts, blockIdx.x - queued.part};
 }
 
-/* False if there is no job of this number, nor of any higher one. */
-DEVICE bool take_job(const ReduceParams &params, const Team &team, uint64_t number, Job *job) {
+DEVICE Job take_job(const ReduceParams &params, const Team &team) {
     if (params.segments.cut == CUT_FROM_QUEUE)
-        return take_queued_job(params, (uint32_t)number, job);
-    uint32_t parts = params.teams.parts;
-    uint64_t batch = parts == 1 ? number : (uint32_t)number / parts;
-    *job = {batch * team.count + team.index, (uint32_t)(number - batch * parts), parts,
-            (uint32_t)batch, (uint32_t)batch * parts};
-    return batch * team.count < params.segments.count;
+        return take_queued_job(params);
+    const Teams &teams = params.teams;
+    uint32_t batch = teams.parts == 1 ? blockIdx.x : blockIdx.x / teams.parts;
+    return {(uint64_t)batch * teams.count + team.index, blockIdx.x - batch * teams.parts,
+            teams.parts, batch};
 }
 
 /* Parts of up to this many times the length that is called long; fewer parts cost less to join. */

@@ -17,7 +17,7 @@ template <class Reducer> DEVICE Partial join_warp(const Reducer &r, const Team &
 #pragma unroll 1
     for (uint32_t gap = min(team.threads, WARP_THREADS) / 2; gap >= team.width; gap /= 2) {
         Partial other = {__shfl_down_sync(WHOLE_WARP, own.value, gap)};
-        if (Reducer::HAS_INDEX)
+        if (Reducer::HAS_INDEX && r.operation.has_indices)
             other.index = __shfl_down_sync(WHOLE_WARP, own.index, gap);
         own = r.combine(own, other);
     }
@@ -90,7 +90,8 @@ DEVICE bool join_parts(const Reducer &r, const ReduceParams &params, const Team 
     if (clusters == 1)
         return true;
 
-    volatile Partial *slots = (Partial *)params.scratch.partials + job.first_partial * team.width;
+    volatile Partial *slots =
+        (Partial *)params.scratch.partials + (blockIdx.x - job.part) * team.width;
     auto put = [&](uint32_t i, Partial partial) {
         slots[i].value = partial.value;
         if (Reducer::HAS_INDEX)

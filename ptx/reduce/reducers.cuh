@@ -19,6 +19,9 @@ struct Outcome {
     uint64_t index;
 };
 
+/* Times this, a small word fills a piece of a packet. */
+template <class Word> constexpr uint32_t ONE_IN_EACH = UINT32_MAX / (Word)-1;
+
 template <class Word_> struct IntegerSum {
     using Word = Word_;
     static constexpr int DEPTH = PACKET_DEPTH;
@@ -31,9 +34,19 @@ template <class Word_> struct IntegerSum {
     template <int N> DEVICE void add(const Packet<Word, N> &packet, uint64_t, uint32_t) {
         Word bias = sizeof(Word) == 8 ? 0 : (Word)operation.is_signed << (8 * sizeof(Word) - 1);
         std::conditional_t<sizeof(Word) < 4, uint32_t, uint64_t> biased = 0;
-        UNROLLED
-        for (int j = 0; j < N; j++)
-            biased += packet[j] ^ bias;
+        if constexpr (sizeof(Word) == 1 && N > 1) {
+            /* Two sums of 16 bits side by side: byte by byte is slower than memory. */
+            UNROLLED
+            for (uint32_t piece : packet.pieces) {
+                piece ^= bias * ONE_IN_EACH<Word>;
+                biased += (piece & 0x00ff00ff) + (piece >> 8 & 0x00ff00ff);
+            }
+            biased = (biased & 0xffff) + (biased >> 16);
+        } else {
+            UNROLLED
+            for (int j = 0; j < N; j++)
+                biased += packet[j] ^ bias;
+        }
         sum += biased - (uint64_t)N * bias;
     }
 
@@ -80,12 +93,10 @@ template <class Word_, gantry_dtype DTYPE> struct RealSum {
     }
 };
 
-/* Key is 32 or 64 bits: the high ones of the order's. Bits below the value's own pass through. */
-template <class Key, bool MAY_BE_REAL = true> DEVICE Key key_of(const KeyOrder &order, Key bits) {
+/* Key is 32 or 64 bits: the high ones of the order's. */
+template <class Key> DEVICE Key key_of(const KeyOrder &order, Key bits) {
     constexpr int SPARE = 64 - 8 * sizeof(Key);
     Key flipped = bits ^ (Key)(order.flip >> SPARE);
-    if (!MAY_BE_REAL)
-        return flipped;
     Key negative = (Key)((std::make_signed_t<Key>)bits >> (8 * sizeof(Key) - 1));
     return (flipped ^ (negative & (Key)(order.negative_flip >> SPARE))) +
            (Key)(order.rotation >> SPARE);
@@ -116,6 +127,7 @@ template <class Word_> struct Extreme {
     static constexpr int DEPTH = PACKET_DEPTH;
     static constexpr bool HAS_INDEX = true;
     static constexpr int N = PACKET_BYTES / sizeof(Word);
+    static constexpr int BITS = 8 * sizeof(Word);
     static constexpr int SPARE = 64 - 8 * sizeof(Key);
     static constexpr int BELOW = 8 * (sizeof(Key) - sizeof(Word));
 
@@ -128,12 +140,19 @@ template <class Word_> struct Extreme {
 
     /* With the elements before it left in the low bits, where they cannot decide a comparison. */
     template <int COUNT> DEVICE Key rough_key(const Packet<Word, COUNT> &packet, int j) const {
-        if constexpr (BELOW == 0)
-            return key_of<Key>(operation.order, packet[j]);
-        else
-            return key_of<Key, (sizeof(Word) > 1)>(operation.order,
-                                                   packet.pieces[j * sizeof(Word) / 4]
-                                                       << (BELOW - j * sizeof(Word) % 4 * 8));
+        const KeyOrder &order = operation.order;
+        if constexpr (BELOW == 0) {
+            return key_of<Key>(order, packet[j]);
+        } else {
+            /* key_of, with the flips done once for all the elements of a piece. */
+            uint32_t piece = packet.pieces[j * BITS / 32];
+            uint32_t flips = (uint32_t)(order.flip >> (64 - BITS)) * ONE_IN_EACH<Word>;
+            uint32_t rotation = BITS == 8 ? 0 : (uint32_t)(order.rotation >> SPARE);
+            if (BITS > 8)
+                flips ^= (piece >> (BITS - 1) &
+                          ONE_IN_EACH<Word>)*(uint32_t)(order.negative_flip >> (64 - BITS));
+            return ((piece ^ flips) << (BELOW - j * BITS % 32)) + rotation;
+        }
     }
 
     DEVICE Key clean(Key rough) const {
@@ -162,10 +181,12 @@ template <class Word_> struct Extreme {
         if (top_step == 0)
             return best_single;
         uint32_t place = N - 1;
-        UNROLLED
-        for (int j = N - 2; j >= 0; j--)
-            if (rough_key(top_packet, j) >= top_key)
-                place = j;
+        if (operation.has_indices) {
+            UNROLLED
+            for (int j = N - 2; j >= 0; j--)
+                if (rough_key(top_packet, j) >= top_key)
+                    place = j;
+        }
         return better(best_single, {(uint64_t)top_key << SPARE, top_first + place * top_step});
     }
 

@@ -63,9 +63,10 @@ DEVICE void share_out(uint64_t count, const Place &place, Load load, Use use) {
         for (int k = 0; k < DEPTH; k++)
             if (k == 0 || k * place.lanes < left)
                 loaded[k] = load(i + k * place.lanes);
+        /* The first use is tested too, or the compiler would wait for it before the next load. */
         UNROLLED
         for (int k = 0; k < DEPTH; k++)
-            if (k == 0 || k * place.lanes < left)
+            if (k * place.lanes < left)
                 use(loaded[k], i + k * place.lanes);
     }
 }

@@ -129,13 +129,7 @@ static bool add_operator(const ReduceRequest *request, const ReduceDevice *devic
     params->operation.has_indices = result->has_indices;
     params->indices = result->indices_offset;
     params->values = result->values_offset;
-
-    if (segments->count > 0) {
-        uint64_t scratch_bytes;
-        plan->launch_count += reduce_tune(&request->tuning, device, launch, &scratch_bytes);
-        plan->scratch_bytes = MAX(plan->scratch_bytes, scratch_bytes);
-    }
-    return true;
+    return segments->count == 0 || reduce_tune(&request->tuning, device, plan, error);
 }
 
 bool reduce_plan(const ReduceRequest *request, const ReduceDevice *device, ReducePlan *plan,

@@ -1,26 +1,35 @@
 /*
  * A round is what a thread reads before it waits: PACKET_DEPTH packets. A segment gets enough
  * threads for a warp's loads to be neighbours and for the device to be full, but no more than have
- * a round to read. They become a part of a warp, a block, or several blocks.
+ * rounds to read. They become a part of a warp, a block, or several blocks. Blocks that share a
+ * segment are all resident at once: more and shorter ones gain less than their joins cost.
  */
 #include "daemon/broker/plan/reduce_tuning.h"
 
 #include <inttypes.h>
 
-/* Measured on an H100 80GB HBM3 with tests/bench/reduce. */
+/* Measured on an H100 80GB HBM3, on sums and maxima from 1 KiB to 1 GiB. */
 enum {
-    DEFAULT_BLOCK = 256,
     /* The kernels take 64 registers a thread. */
     THREADS_PER_MULTIPROCESSOR = 1024,
-    /* Several short waves of blocks end more evenly than one long one. */
-    ROUNDS_PER_WAVE = 16,
-    MAX_WAVES = 4,
-    /* Blocks with a job each, in waves; beyond this they take several. */
-    MAX_GRID_WAVES = 16,
+    /* Blocks are large when one is enough or the device is full, and small in between. */
+    LARGE_BLOCK = 512,
+    SMALL_BLOCK = 256,
+    /* Beyond a warp, a thread with less to read than this costs more to join than it saves. */
+    MIN_ROUNDS = 2,
+    /* Where there are segments enough to fill the device, a thread reads this much of one... */
+    SEGMENT_ROUNDS = 4,
+    EXACT_SEGMENT_ROUNDS = 32,
+    /* ...but fewer neighbours than this would waste much of each line that they fetch. */
+    MIN_LANES = 4,
     /* Up to this many blocks join sooner as one cluster than through global memory. */
     MAX_DEFAULT_CLUSTER = 8,
-    /* A team hands on a segment that would take it this many rounds. */
+    /* A team hands on a segment that would take it this many rounds... */
     LONG_SEGMENT_ROUNDS = 8,
+    /* ...and, if the team is all that the mean calls for, is this many times the mean. */
+    LONG_SEGMENT_MEANS = 2,
+    /* Each place in the queue costs the start of a block, even if it stays empty. */
+    MAX_QUEUE = 4096,
 };
 
 enum {
@@ -75,10 +84,21 @@ static uint64_t power_of_two(uint64_t value, uint64_t limit) {
 
 static uint64_t threads_per_segment(const Problem *problem) {
     uint64_t rounds = divide_up(problem->segments->length, problem->round_length);
-    uint64_t filling = divide_up(problem->full_device, problem->segments->count);
-    uint64_t waves = MAX(MIN(rounds / filling / ROUNDS_PER_WAVE, MAX_WAVES), 1);
-    uint64_t wanted = divide_up(problem->full_device * waves, problem->segments->count);
-    return MAX(MIN(MAX(wanted, WARP_THREADS / problem->width), rounds), 1);
+    uint64_t by_length = rounds / (problem->is_exact ? EXACT_SEGMENT_ROUNDS : SEGMENT_ROUNDS);
+    uint64_t wanted = MAX(MIN(by_length, SMALL_BLOCK / problem->width), MIN_LANES / problem->width);
+    wanted = MAX(wanted, divide_up(problem->full_device, problem->segments->count));
+    uint64_t useful = MAX(rounds / MIN_ROUNDS, MIN(rounds, WARP_THREADS / problem->width));
+    return MAX(MIN(wanted, useful), 1);
+}
+
+/* `threads` are those of the teams that alternate. */
+static uint64_t default_block(const Problem *problem, uint64_t threads) {
+    if (threads <= WARP_THREADS)
+        return SMALL_BLOCK;
+    uint64_t batches = divide_up(problem->segments->count, problem->width);
+    bool fills_device = batches >= divide_up(problem->full_device, threads);
+    return threads <= LARGE_BLOCK || fills_device ? power_of_two(threads, LARGE_BLOCK)
+                                                  : SMALL_BLOCK;
 }
 
 /* How many blocks can share each batch of segments before scratch runs out. */
@@ -92,14 +112,20 @@ static uint64_t most_parts(const Problem *problem, uint64_t batches) {
     return MAX(room / PARTIAL_BYTES, 1);
 }
 
-static void share_among_blocks(const Problem *problem, uint64_t wanted, Teams *teams) {
+static void share_among_blocks(const Problem *problem, uint64_t threads, uint64_t block,
+                               Teams *teams) {
     const ReduceTuning *tuning = problem->tuning;
+    const ReduceDevice *device = problem->device;
     uint64_t batches = divide_up(problem->segments->count, problem->width);
+    /* Rounded down: a few blocks left over for a second wave would run alone. */
+    uint64_t wanted = tuning->grid != 0
+                          ? tuning->grid / batches
+                          : MIN(divide_up(threads, block), problem->full_device / block / batches);
     uint64_t most = most_parts(problem, batches);
-    uint64_t parts = MAX(MIN(tuning->grid != 0 ? tuning->grid / batches : wanted, most), 1);
+    uint64_t parts = MAX(MIN(wanted, most), 1);
     uint64_t cluster = tuning->cluster;
-    if (cluster == 0 && tuning->grid == 0 &&
-        parts <= MIN(MAX_DEFAULT_CLUSTER, problem->device->max_cluster))
+    if (cluster == 0 && tuning->grid == 0 && batches * parts <= device->multiprocessors &&
+        parts <= MIN(MAX_DEFAULT_CLUSTER, device->max_cluster))
         cluster = parts;
     /* Exact sums join by atomics, which gain nothing from a cluster. */
     if (cluster == 0 || cluster > most || problem->is_exact)
@@ -108,35 +134,29 @@ static void share_among_blocks(const Problem *problem, uint64_t wanted, Teams *t
     teams->parts = (uint32_t)(MAX(parts / cluster, 1) * cluster);
 }
 
-static void form_teams(const Problem *problem, BuiltinLaunch *launch) {
+static void form_teams(const Problem *problem, Teams *teams) {
     const ReduceTuning *tuning = problem->tuning;
-    Teams *teams = &launch->params.reduce.teams;
     uint64_t width = problem->width;
-    uint64_t block = tuning->block != 0 ? tuning->block : DEFAULT_BLOCK;
     uint64_t wanted = threads_per_segment(problem);
     if (problem->is_exact)
-        wanted = MAX(wanted, divide_up(block, MAX_EXACT_TEAMS));
-    if (tuning->block == 0 && wanted * width > WARP_THREADS)
-        block = power_of_two(wanted * width, DEFAULT_BLOCK);
+        wanted = MAX(wanted, divide_up(MAX(tuning->block, SMALL_BLOCK), MAX_EXACT_TEAMS));
+    uint64_t block = tuning->block != 0 ? tuning->block : default_block(problem, wanted * width);
 
     *teams = (Teams){.width_log2 = (uint32_t)__builtin_ctzll(width)};
-    share_among_blocks(problem, divide_up(wanted * width, block), teams);
+    share_among_blocks(problem, wanted * width, block, teams);
     bool fits_warp = wanted * width <= WARP_THREADS && teams->parts == 1;
     teams->lanes = (uint32_t)(fits_warp ? power_of_two(wanted, WARP_THREADS) : block / width);
-    launch->block = (uint32_t)block;
-    launch->cluster = teams->cluster;
+    teams->count = (uint32_t)block / teams->lanes;
 }
 
-static void size_launch(const Problem *problem, uint64_t jobs, uint64_t waves,
-                        BuiltinLaunch *launch) {
-    uint64_t grid = problem->tuning->grid;
-    if (grid == 0)
-        grid = round_up(problem->full_device * waves / launch->block, launch->cluster);
-    launch->grid = (uint32_t)MIN(jobs, grid);
-    launch->shared_bytes =
-        (uint32_t)(problem->is_exact
-                       ? launch->block / launch->params.reduce.teams.lanes * sizeof(ExactSum)
-                       : launch->block / WARP_THREADS * problem->width * PARTIAL_BYTES);
+static void size_launch(const Problem *problem, uint64_t grid, BuiltinLaunch *launch) {
+    const Teams *teams = &launch->params.reduce.teams;
+    launch->grid = (uint32_t)grid;
+    launch->block = teams->count * teams->lanes;
+    launch->cluster = teams->cluster;
+    launch->shared_bytes = (uint32_t)(problem->is_exact ? teams->count * sizeof(ExactSum)
+                                                        : launch->block / WARP_THREADS *
+                                                              problem->width * PARTIAL_BYTES);
 }
 
 /* Returns the size of the whole. */
@@ -158,8 +178,10 @@ static uint64_t queue_long_segments(const Problem *problem, BuiltinLaunch *launc
     uint64_t partial = problem->is_exact ? sizeof(ExactSum) : PARTIAL_BYTES;
     uint64_t room = (REDUCE_MAX_SCRATCH - 3 * REDUCE_SCRATCH_ALIGNMENT) /
                     (sizeof(QueuedPart) + sizeof(uint32_t) + partial);
-    params->segments.long_length = MAX(
-        divide_up(count, room), params->teams.lanes * problem->round_length * LONG_SEGMENT_ROUNDS);
+    uint64_t shortest = params->teams.lanes * problem->round_length * LONG_SEGMENT_ROUNDS;
+    if (threads_per_segment(problem) <= params->teams.lanes)
+        shortest = MAX(shortest, params->segments.length * LONG_SEGMENT_MEANS);
+    params->segments.long_length = MAX(divide_up(count, MIN(room, MAX_QUEUE)), shortest);
     uint64_t capacity = count / params->segments.long_length;
     if (capacity == 0)
         return 0;
@@ -170,38 +192,46 @@ static uint64_t queue_long_segments(const Problem *problem, BuiltinLaunch *launc
 
     BuiltinLaunch *second = &launches[1];
     *second = launches[0];
-    second->block = problem->tuning->block != 0 ? (uint32_t)problem->tuning->block : DEFAULT_BLOCK;
     second->params.reduce.segments.cut = CUT_FROM_QUEUE;
-    second->params.reduce.teams.lanes = second->block;
-    size_launch(problem, capacity, MAX_WAVES, second);
+    uint64_t block = problem->tuning->block != 0 ? problem->tuning->block : SMALL_BLOCK;
+    second->params.reduce.teams =
+        (Teams){.count = 1, .lanes = (uint32_t)block, .parts = 1, .cluster = 1};
+    size_launch(problem, capacity, second);
     return size;
 }
 
-size_t reduce_tune(const ReduceTuning *tuning, const ReduceDevice *device, BuiltinLaunch *launches,
-                   uint64_t *scratch_bytes) {
-    ReduceParams *params = &launches->params.reduce;
+bool reduce_tune(const ReduceTuning *tuning, const ReduceDevice *device, ReducePlan *plan,
+                 Error *error) {
+    BuiltinLaunch *launch = &plan->launches[plan->launch_count++];
+    ReduceParams *params = &launch->params.reduce;
     Problem problem = {
         .tuning = tuning,
         .device = device,
         .segments = &params->segments,
-        .is_exact = launches->kernel >= BUILTIN_EXACT_8 && launches->kernel <= BUILTIN_EXACT_64,
+        .is_exact = launch->kernel >= BUILTIN_EXACT_8 && launch->kernel <= BUILTIN_EXACT_64,
         .round_length = PACKET_DEPTH * PACKET_BYTES / dtype_size(params->operation.dtype),
         .full_device = (uint64_t)device->multiprocessors * THREADS_PER_MULTIPROCESSOR,
         .width = power_of_two(params->segments.inner, WARP_THREADS),
     };
-    form_teams(&problem, launches);
+    form_teams(&problem, &params->teams);
     uint64_t parts = params->teams.parts;
-    uint64_t batches = divide_up(params->segments.count, launches->block / params->teams.lanes);
-    size_launch(&problem, batches * parts, MAX_GRID_WAVES, launches);
+    uint64_t batches = divide_up(params->segments.count, params->teams.count);
+    if (batches > MAX_GRID / parts)
+        return refuse(error, LIMIT,
+                      "%" PRIu64 " segments need more than the limit of %d blocks; reduce fewer "
+                      "at a time",
+                      params->segments.count, MAX_GRID);
+    size_launch(&problem, batches * parts, launch);
 
+    uint64_t scratch_bytes = 0;
     if (params->segments.cut == CUT_BY_OFFSETS) {
-        *scratch_bytes = queue_long_segments(&problem, launches);
-        return *scratch_bytes == 0 ? 1 : 2;
+        scratch_bytes = queue_long_segments(&problem, launch);
+        plan->launch_count += scratch_bytes != 0;
+    } else if (parts != params->teams.cluster) {
+        uint64_t per_segment = problem.is_exact ? sizeof(ExactSum) : parts * PARTIAL_BYTES;
+        scratch_bytes =
+            lay_out_scratch(0, batches, batches * problem.width * per_segment, &params->scratch);
     }
-    uint64_t per_segment = problem.is_exact ? sizeof(ExactSum) : parts * PARTIAL_BYTES;
-    *scratch_bytes =
-        parts == params->teams.cluster
-            ? 0
-            : lay_out_scratch(0, batches, batches * problem.width * per_segment, &params->scratch);
-    return 1;
+    plan->scratch_bytes = MAX(plan->scratch_bytes, scratch_bytes);
+    return true;
 }

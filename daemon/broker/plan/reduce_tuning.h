@@ -1,5 +1,4 @@
-/* The shape of a reduction's launches. It depends on the request and the device, and nothing else.
- */
+/* The shape of a reduction's launches, which depends only on the request and the device. */
 #pragma once
 
 #include "daemon/broker/plan/reduce.h"
@@ -7,9 +6,9 @@
 bool reduce_check_tuning(const ReduceTuning *tuning, const ReduceDevice *device, Error *error);
 
 /*
- * Completes launches[0], which has its kernel, source, operation and at least one segment; long
- * segments may take launches[1] too. Addresses in scratch are left as offsets, within
- * *scratch_bytes. Returns the number of launches.
+ * Completes the plan's next launch, which has its kernel, source, operation and at least one
+ * segment, and counts it in; long segments may add another. Addresses in scratch are left as
+ * offsets, and the plan's scratch grows to hold them.
  */
-size_t reduce_tune(const ReduceTuning *tuning, const ReduceDevice *device, BuiltinLaunch *launches,
-                   uint64_t *scratch_bytes);
+bool reduce_tune(const ReduceTuning *tuning, const ReduceDevice *device, ReducePlan *plan,
+                 Error *error);

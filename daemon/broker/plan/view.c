@@ -1,5 +1,4 @@
-/* Bounds are checked by division, never by multiplying a count by a stride, so none can overflow.
- */
+/* Bounds are checked by division, since a count times a stride could overflow. */
 #include "daemon/broker/plan/view.h"
 
 #include <inttypes.h>
