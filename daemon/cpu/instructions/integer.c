@@ -93,6 +93,8 @@ LANEWISE(fold_packed, fold_elements(in, a, b));
 LANEWISE(dot4, dot(in, a, b, 4) + c);
 LANEWISE(dot2, dot(in, a, b >> in->variant, 2) + c);
 
+/* A subtraction adds the complement, so it sets the flag when it does not borrow. PTX's manual says
+ * the opposite, but nvcc's 128-bit division follows subc with addc and counts on this. */
 static void add_with_carry(Warp *warp, const Instruction *in, Lanes lanes) {
     uint64_t mask = low_mask(in->type.bits);
     for_each_lane(lane, lanes) {
@@ -101,11 +103,12 @@ static void add_with_carry(Warp *warp, const Instruction *in, Lanes lanes) {
             a = in->variant & LOW_PRODUCT ? a * b : high_product(in->type, a, b);
             b = ROW(3)[lane];
         }
-        Wide addend = (Wide)(b & mask) + (in->variant & CARRY_IN ? warp->carry >> lane & 1 : 0);
-        Wide sum = (Wide)(a & mask) + (in->variant & SUBTRACTS ? -addend : addend);
+        bool subtracts = in->variant & SUBTRACTS;
+        bool carry = in->variant & CARRY_IN ? warp->carry >> lane & 1 : subtracts;
+        Wide sum = (Wide)(a & mask) + ((subtracts ? ~b : b) & mask) + carry;
         ROW(0)[lane] = (uint64_t)sum;
         if (in->modifiers & CARRY_OUT)
-            warp->carry = (warp->carry & ~(1U << lane)) | (Lanes)(sum < 0 || sum > mask) << lane;
+            warp->carry = (warp->carry & ~(1U << lane)) | (Lanes)(sum > mask) << lane;
     }
 }
 
