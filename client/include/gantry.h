@@ -47,7 +47,8 @@ enum {
     GANTRY_PORTABLE = 1 << 7,    /* refuse a cluster of more than 8 blocks */
     GANTRY_ZYX = 1 << 8,         /* the last extent of grid, block and cluster is x */
     GANTRY_SKIP_NAN = 1 << 9,    /* pass over NaN */
-    GANTRY_NAN_FILL = 1 << 10    /* a tensor map reads NaN, not zero, out of bounds */
+    GANTRY_NAN_FILL = 1 << 10,   /* a tensor map reads NaN, not zero, out of bounds */
+    GANTRY_NO_CACHE = 1 << 11    /* compile afresh, and keep nothing on disk */
 };
 
 /* ---- Values ---------------------------------------------------------------------------------- */
@@ -256,6 +257,36 @@ GANTRY_API gantry_code gantry_remove(gantry_connection *gpu, const char *name);
 GANTRY_API gantry_code gantry_release(gantry_connection *gpu, gantry_handle handle);
 /* Clears the mark `suspect`, which a crash leaves on the buffers that it may have damaged. */
 GANTRY_API gantry_code gantry_clear(gantry_connection *gpu, gantry_ref buffer);
+
+/* ---- CUDA source ----------------------------------------------------------------------------- */
+
+/* Each list ends with NULL. */
+typedef struct gantry_compile_options {
+    uint32_t size, flags; /* GANTRY_NO_CACHE */
+    const char *path;     /* names the source in messages; its folder is searched for headers */
+    const char *arch;     /* compute_90 for PTX, sm_90 for a cubin; default: PTX for `device` */
+    gantry_number device;
+    const char *const *defines;         /* NAME or NAME=VALUE */
+    const char *const *include_folders; /* before Gantry's headers and the CUDA toolkit's */
+    const char *const *instances;       /* kernel templates to instantiate: "scale<float>" */
+} gantry_compile_options;
+
+typedef struct gantry_compiled {
+    const void *image; /* for gantry_load */
+    size_t size;
+    const char *log;            /* the compiler's warnings, or "" */
+    const char *const *symbols; /* of the instances, in their order */
+    bool cached;
+} gantry_compiled;
+
+/*
+ * Compiles CUDA C++ in this process with NVRTC, which is loaded at the first call. `options` may be
+ * NULL. The outcome lasts until the next gantry_compile. An error in the source is
+ * GANTRY_E_BAD_MODULE, with the compiler's messages as its `log`.
+ */
+GANTRY_API gantry_code gantry_compile(gantry_connection *gpu, const gantry_compile_options *options,
+                                      const char *source, size_t size,
+                                      const gantry_compiled **compiled);
 
 /* ---- Stream work ----------------------------------------------------------------------------- */
 

@@ -239,6 +239,7 @@ void gantry_disconnect(gantry_connection *gpu) {
     channel_deinit(&gpu->channel);
     host_unmap_all(gpu);
     tickets_deinit(&gpu->tickets);
+    compilation_deinit(&gpu->compilation);
     framer_free(gpu->framer);
     Reply *replies[] = {&gpu->arriving, &gpu->hello, &gpu->description, &gpu->latest,
                         &gpu->previous};

@@ -43,8 +43,12 @@ static gantry_code call_end_describing(gantry_connection *gpu, bool succeeded,
     return call_end(gpu, succeeded);
 }
 
+bool object_devices(gantry_connection *gpu) {
+    return call_bare(gpu, "devices");
+}
+
 gantry_code gantry_devices(gantry_connection *gpu, const gantry_node **description) {
-    return call_end_describing(gpu, call_begin(gpu) && call_bare(gpu, "devices"), description);
+    return call_end_describing(gpu, call_begin(gpu) && object_devices(gpu), description);
 }
 
 gantry_code gantry_status(gantry_connection *gpu, const gantry_node **description) {

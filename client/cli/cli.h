@@ -1,0 +1,47 @@
+/* A command is declared once; dispatch, parsing and --help all come from that. */
+#pragma once
+
+#include "client/cli/options.h"
+#include "client/cli/report.h"
+
+/* One run of the program. */
+typedef struct {
+    gantry_connect_options connect;
+    bool json;
+    char **args; /* those that are not options */
+    size_t arg_count;
+    gantry_connection *gpu;
+    /* When one transfer is several calls: the bytes before this call, and in all. */
+    uint64_t progress_before, progress_total;
+} Cli;
+
+/* The parser's input is at `offset` in the command's options. */
+typedef struct {
+    const struct argp *argp;
+    size_t offset;
+    const char *heading;
+} OptionGroup;
+
+enum {
+    MAX_OPTION_GROUPS = 6
+};
+
+typedef struct {
+    const char *name, *usage;
+    const char *summary, *details; /* before and after the options in --help */
+    size_t min_args, max_args;
+    size_t options_size; /* they start as zeros */
+    OptionGroup groups[MAX_OPTION_GROUPS];
+    int (*run)(Cli *cli, void *options);
+} Command;
+
+/* Connects at the first call, so that usage errors come before a missing daemon does. */
+gantry_connection *cli_connect(Cli *cli);
+/* Before that: have what kernels print sent here. */
+void cli_want_output(Cli *cli);
+
+extern const Command devices_command, status_command, kill_command;
+extern const Command ls_command, show_command, rm_command, clear_command;
+extern const Command put_command, alloc_command;
+extern const Command get_command, write_command, fill_command, copy_command;
+extern const Command load_command, launch_command, reduce_command;

@@ -1,0 +1,251 @@
+#include "client/cli/commands/arguments.h"
+
+#include <ctype.h>
+
+#include "client/cli/parse.h"
+#include "client/cli/report.h"
+
+#define obstack_chunk_alloc malloc
+#define obstack_chunk_free free
+
+typedef struct {
+    Arguments *arguments;
+    const char *whole; /* the ARG as it was given, for messages */
+} Parser;
+
+static void *zeroed(const Parser *parser, size_t size) {
+    return memset(obstack_alloc(&parser->arguments->memory, (int)size), 0, size);
+}
+
+static void *copied(const Parser *parser, const void *data, size_t size) {
+    return data ? memcpy(zeroed(parser, size), data, size) : NULL;
+}
+
+static void bind(const Parser *parser, Binding binding) {
+    Binding *kept = copied(parser, &binding, sizeof binding);
+    STAILQ_INSERT_TAIL(&parser->arguments->bindings, kept, link);
+}
+
+/* Cuts off the field after the last colon, since a file's name may have colons of its own. */
+static char *cut_last(char *text) {
+    char *colon = strrchr(text, ':');
+    if (colon)
+        *colon++ = '\0';
+    return colon;
+}
+
+static const char *parse_path(const Parser *parser, const char *path) {
+    if (!*path)
+        fail_usage("%s: the file's name is missing", parser->whole);
+    return path;
+}
+
+static void bind_input(const Parser *parser, BindingKind kind, char *text, gantry_arg *arg) {
+    const char *colon = strrchr(text, ':');
+    gantry_dtype dtype = colon ? gantry_dtype_named(colon + 1) : GANTRY_NO_DTYPE;
+    if (dtype)
+        cut_last(text);
+    bind(parser, (Binding){kind, arg, parse_path(parser, text), .file.dtype = dtype});
+}
+
+static void parse_in(const Parser *parser, char *text, gantry_arg *arg) {
+    bind_input(parser, BINDING_IN, text, arg);
+}
+
+static void parse_inout(const Parser *parser, char *text, gantry_arg *arg) {
+    bind_input(parser, BINDING_INOUT, text, arg);
+}
+
+static void parse_out(const Parser *parser, char *text, gantry_arg *arg) {
+    const char *shape = cut_last(text), *dtype = cut_last(text);
+    if (!dtype)
+        fail_usage("%s: the form is out:FILE:DTYPE:SHAPE, as in out:-:f32:64", parser->whole);
+    Writer file = {.dtype = parse_dtype(parser->whole, dtype),
+                   .shape = parse_shape(parser->whole, shape, MAX_RANK)};
+    bind(parser, (Binding){BINDING_OUT, arg, parse_path(parser, text), .file = file});
+}
+
+static const void *parse_hex(const Parser *parser, const char *text, size_t *size) {
+    size_t digits = strlen(text);
+    if (digits == 0 || digits % 2 || strspn(text, "0123456789abcdefABCDEF") != digits)
+        fail_usage("%s: bytes are pairs of hexadecimal digits, as in bytes:00ff", parser->whole);
+    *size = digits / 2;
+    unsigned char *bytes = zeroed(parser, *size);
+    for (size_t i = 0; i < *size; i++)
+        bytes[i] = (unsigned char)strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return bytes;
+}
+
+static void parse_bytes_argument(const Parser *parser, char *text, gantry_arg *arg) {
+    arg->kind = GANTRY_ARG_BYTES;
+    arg->bytes = parse_hex(parser, text, &arg->count);
+}
+
+static gantry_view parse_reference(const Parser *parser, char *text) {
+    if (*text != '@')
+        fail_usage("%s: a buffer is written @NAME", parser->whole);
+    return parse_buffer(parser->whole, text);
+}
+
+static void parse_view(const Parser *parser, char *text, gantry_arg *arg) {
+    arg->kind = GANTRY_ARG_VIEW;
+    arg->view = parse_reference(parser, strsep(&text, ":"));
+    gantry_number *fields[] = {&arg->view.offset, &arg->view.count, &arg->view.stride};
+    for (size_t i = 0; text; i++) {
+        const char *field = strsep(&text, ":");
+        if (i == LENGTH(fields) || (*field && fields[i]->type))
+            fail_usage("%s: the form is view:@NAME:OFFSET:COUNT:STRIDE", parser->whole);
+        if (*field)
+            *fields[i] = parse_position(parser->whole, field);
+    }
+}
+
+static void parse_reducer(const Parser *parser, char *text, gantry_arg *arg) {
+    gantry_reducer *reducer = zeroed(parser, sizeof *reducer);
+    reducer->size = sizeof *reducer;
+    *arg = (gantry_arg){.kind = GANTRY_ARG_REDUCER, .reducer = reducer};
+    if (strstr(text, ":@"))
+        reducer->to = parse_reference(parser, cut_last(text));
+    else
+        bind(parser, (Binding){.kind = BINDING_REDUCER, .arg = arg});
+
+    const char *op = strsep(&text, ":"), *type = strsep(&text, ":");
+    if (!type || (text && equal(op, "bytes")))
+        fail_usage("%s: the form is reduce:OP:DTYPE[:INIT] or reduce:bytes:HEX", parser->whole);
+    if (equal(op, "bytes")) {
+        reducer->data = parse_hex(parser, type, &reducer->data_size);
+        return;
+    }
+    reducer->op = parse_op(parser->whole, op);
+    reducer->dtype = parse_dtype(parser->whole, type);
+    /* The result may be wider than the dtype, so the daemon says whether this fits. */
+    if (text)
+        reducer->init = parse_number(parser->whole, text, GANTRY_NO_DTYPE);
+}
+
+static void parse_tensor_option(const Parser *parser, char *value, gantry_tensor_map *map) {
+    const char *key = strsep(&value, "=");
+    unsigned choice =
+        parse_choice(parser->whole, key, "shape strides steps swizzle l2_promotion nan_fill");
+    gantry_shape *shapes[] = {&map->shape, &map->strides, &map->steps};
+    uint32_t *sizes[] = {&map->swizzle, &map->l2_promotion};
+    if (equal(key, "nan_fill") != !value)
+        fail_usage("%s: %s %s", parser->whole, key, value ? "takes no value" : "needs =VALUE");
+    if (!value)
+        map->flags |= GANTRY_NAN_FILL;
+    else if (choice < LENGTH(shapes))
+        *shapes[choice] = parse_shape(parser->whole, value, MAX_RANK);
+    else
+        *sizes[choice - LENGTH(shapes)] =
+            (uint32_t)parse_integer(parser->whole, value, 0, UINT32_MAX);
+}
+
+static void parse_tensor_map(const Parser *parser, char *text, gantry_arg *arg) {
+    gantry_tensor_map *map = zeroed(parser, sizeof *map);
+    map->size = sizeof *map;
+    *arg = (gantry_arg){.kind = GANTRY_ARG_TENSOR_MAP, .tensor_map = map};
+    map->from = parse_reference(parser, strsep(&text, ":"));
+    if (!text)
+        fail_usage("%s: the form is tensormap:@NAME:BOX[:KEY=VALUE...]", parser->whole);
+    map->box = parse_shape(parser->whole, strsep(&text, ":"), MAX_RANK);
+    while (text)
+        parse_tensor_option(parser, strsep(&text, ":"), map);
+}
+
+static void parse_argument(const Parser *parser, char *text, gantry_arg *arg);
+
+/* Like strsep at commas, but not at those inside braces. */
+static char *next_member(const Parser *parser, char **rest) {
+    char *member = *rest, *at = member;
+    int depth = 0;
+    for (; *at && (*at != ',' || depth) && depth >= 0; at++)
+        depth += (*at == '{') - (*at == '}');
+    if (depth)
+        fail_usage("%s: its braces do not match", parser->whole);
+    *rest = *at ? at + 1 : NULL;
+    *at = '\0';
+    return member;
+}
+
+static void parse_struct(const Parser *parser, char *text, gantry_arg *arg) {
+    size_t most = 1, length = strlen(text);
+    if (*text == '{' && text[length - 1] == '}') {
+        text[length - 1] = '\0';
+        text++;
+    }
+    for (const char *at = text; *at; at++)
+        most += *at == ',';
+    gantry_arg *members = zeroed(parser, most * sizeof *members);
+    *arg = (gantry_arg){.kind = GANTRY_ARG_STRUCT, .members = members};
+    while (text)
+        parse_argument(parser, next_member(parser, &text), &members[arg->count++]);
+}
+
+static const struct {
+    const char *prefix;
+    void (*parse)(const Parser *parser, char *text, gantry_arg *arg);
+} forms[] = {
+    {"in", parse_in},          {"inout", parse_inout},          {"out", parse_out},
+    {"view", parse_view},      {"bytes", parse_bytes_argument}, {"struct", parse_struct},
+    {"reduce", parse_reducer}, {"tensormap", parse_tensor_map},
+};
+
+static void parse_argument(const Parser *parser, char *text, gantry_arg *arg) {
+    if (*text == '@') {
+        *arg = gantry_pointer(parse_reference(parser, text));
+        return;
+    }
+    if (equal(text, "null") || equal(text, "hierarchy")) {
+        arg->kind = equal(text, "null") ? GANTRY_ARG_NULL : GANTRY_ARG_HIERARCHY;
+        return;
+    }
+    const char *prefix = strsep(&text, ":");
+    for (size_t i = 0; text && i < LENGTH(forms); i++)
+        if (equal(prefix, forms[i].prefix)) {
+            forms[i].parse(parser, text, arg);
+            return;
+        }
+    gantry_dtype dtype = gantry_dtype_named(prefix);
+    if (text && dtype)
+        *arg = gantry_scalar(dtype, parse_number(parser->whole, text, dtype));
+    else if (!text && isdigit((unsigned char)*prefix))
+        fail_usage("%s: a number needs its dtype, as in %s:%s", parser->whole,
+                   strchr(prefix, '.') ? "f32" : "i32", prefix);
+    else
+        fail_usage(
+            "'%s' is not an argument; they are DTYPE:VALUE, @NAME, null, hierarchy, or begin "
+            "with in:, inout:, out:, view:, bytes:, struct:, reduce: or tensormap:",
+            parser->whole);
+}
+
+void arguments_parse(Arguments *arguments, char *const *texts, size_t count) {
+    obstack_init(&arguments->memory);
+    STAILQ_INIT(&arguments->bindings);
+    Parser parser = {.arguments = arguments};
+    arguments->args = zeroed(&parser, count * sizeof *arguments->args);
+    for (size_t i = 0; i < count; i++) {
+        parser.whole = texts[i];
+        char *text = copied(&parser, texts[i], strlen(texts[i]) + 1);
+        parse_argument(&parser, text, &arguments->args[i]);
+    }
+}
+
+void arguments_keep_results(Arguments *arguments, const gantry_result *result) {
+    Parser parser = {.arguments = arguments};
+    size_t next = 0;
+    Binding *binding;
+    STAILQ_FOREACH(binding, &arguments->bindings, link) {
+        if (binding->kind != BINDING_REDUCER)
+            continue;
+        if (next == result->column_count)
+            fail("the daemon gave no result for reducer %zu", next);
+        gantry_column *column = &binding->column;
+        *column = *result->columns[next++];
+        column->data = copied(&parser, column->data, column->bytes);
+        column->indices = copied(&parser, column->indices, sizeof *column->indices);
+    }
+}
+
+void arguments_deinit(Arguments *arguments) {
+    obstack_free(&arguments->memory, NULL);
+}

@@ -1,0 +1,116 @@
+/* The commands that make a buffer: put and alloc. */
+#include <inttypes.h>
+
+#include "client/cli/cli.h"
+#include "client/cli/describe.h"
+#include "client/cli/input.h"
+#include "client/cli/parse.h"
+
+enum {
+    KEY_SHAREABLE = FIRST_KEY,
+    KEY_IF_ABSENT,
+    KEY_SHAPE,
+};
+
+static error_t parse_buffer_option(int key, char *text, struct argp_state *state) {
+    gantry_buffer_options *buffer = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        buffer->size = sizeof *buffer;
+        return 0;
+    case KEY_SHAREABLE:
+        buffer->flags |= GANTRY_SHAREABLE;
+        return 0;
+    case KEY_IF_ABSENT:
+        buffer->flags |= GANTRY_IF_ABSENT;
+        return 0;
+    case KEY_SHAPE:
+        buffer->shape = parse_shape("--shape", text, MAX_RANK);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+#define SHAREABLE_OPTION \
+    OPTION("shareable", KEY_SHAREABLE, NULL, "Give it an allocation of its own")
+
+static const struct argp alloc_argp = {
+    .parser = parse_buffer_option,
+    .options = (const struct argp_option[]){SHAREABLE_OPTION, {0}},
+};
+
+static const struct argp put_argp = {
+    .parser = parse_buffer_option,
+    .options =
+        (const struct argp_option[]){
+            SHAREABLE_OPTION,
+            OPTION("if-absent", KEY_IF_ABSENT, NULL, "Refuse a name in use, and not replace it"),
+            OPTION("shape", KEY_SHAPE, "SHAPE", "Its shape (default: the file's): 64x64"),
+            {0}},
+};
+
+typedef struct {
+    gantry_buffer_options buffer;
+    ReadOptions read;
+} PutOptions;
+
+static int run_put(Cli *cli, void *input) {
+    PutOptions *options = input;
+    gantry_connection *gpu = cli_connect(cli);
+    CLEANUP(input_deinit) Input file = input_read_array(cli->args[1], &options->read);
+    const gantry_shape *shape = &options->buffer.shape;
+    if (shape->rank) {
+        if (shape_count(shape) != shape_count(&file.array.shape))
+            fail("%s has %" PRIu64 " elements, and --shape %s needs %" PRIu64, cli->args[1],
+                 shape_count(&file.array.shape), shape_text(shape).text, shape_count(shape));
+        file.array.shape = *shape;
+    }
+    options->buffer.name = parse_name(cli->args[0]);
+    input_put(gpu, &file, &options->buffer);
+    print_made(gpu, cli->json);
+    return EXIT_SUCCESS;
+}
+
+const Command put_command = {
+    .name = "put",
+    .usage = "NAME FILE",
+    .summary = "Store a file's array as a named buffer",
+    .details =
+        "FILE is .npy; raw bytes (.bin or .raw; u8 unless told); or else text, a row a line. "
+        "`-' is standard input. A buffer of the same name is replaced only once all the data "
+        "is there.\n\n"
+        "Examples:\n  gantry put weights weights.npy\n"
+        "  gantry put x table.csv --dtype f32 --delimiter , --skip-rows 1",
+    .min_args = 2,
+    .max_args = 2,
+    .options_size = sizeof(PutOptions),
+    .groups = {{&put_argp, offsetof(PutOptions, buffer), NULL},
+               {&dtype_argp, offsetof(PutOptions, read.dtype), NULL},
+               {&read_argp, offsetof(PutOptions, read), READ_HEADING}},
+    .run = run_put,
+};
+
+static int run_alloc(Cli *cli, void *input) {
+    gantry_buffer_options *buffer = input;
+    buffer->name = parse_name(cli->args[0]);
+    buffer->dtype = parse_dtype("DTYPE", cli->args[1]);
+    buffer->shape = parse_shape("SHAPE", cli->args[2], MAX_RANK);
+    gantry_connection *gpu = cli_connect(cli);
+    check(gpu, gantry_alloc(gpu, buffer, &(gantry_handle){0}));
+    print_made(gpu, cli->json);
+    return EXIT_SUCCESS;
+}
+
+const Command alloc_command = {
+    .name = "alloc",
+    .usage = "NAME DTYPE SHAPE",
+    .summary = "Make a named buffer of zeros",
+    .details = "DTYPE is one of" DTYPE_NAMES ", or NumPy's name for it. A name in use is refused."
+               "\n\nExample:\n  gantry alloc image f32 1080x1920",
+    .min_args = 3,
+    .max_args = 3,
+    .options_size = sizeof(gantry_buffer_options),
+    .groups = {{&alloc_argp, 0, NULL}},
+    .run = run_alloc,
+};

@@ -1,0 +1,259 @@
+/* get, write, fill and copy. */
+#include "client/cli/commands/contents.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "client/cli/describe.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/cli/parse.h"
+
+enum {
+    DOWNLOAD_PART = 16 << 20
+};
+
+static uint64_t variable_bytes(const gantry_node *module, const char *name) {
+    const gantry_node *variable;
+    for (size_t i = 0; (variable = gantry_node_at(gantry_node_get(module, "variables"), i)); i++)
+        if (equal(string_at(variable, "name"), name))
+            return unsigned_at(variable, "bytes");
+    fail("%s has no variable %s; `gantry show %s' lists those it has", string_at(module, "name"),
+         name, string_at(module, "name"));
+}
+
+gantry_shape view_open(gantry_connection *gpu, gantry_view *view) {
+    const char *name = view->object.name;
+    check(gpu, gantry_open(gpu, name, &view->object.handle));
+    view->object.name = NULL;
+    const gantry_result *opened = gantry_last_result(gpu);
+    bool is_module = equal(string_at(opened->reply, "kind"), "module");
+    if (is_module != (view->variable != NULL))
+        fail(is_module ? "%s is a module, not a buffer" : "%s is a buffer, so it has no variables",
+             name);
+    if (is_module) {
+        view->dtype = view->dtype ?: GANTRY_U8;
+        uint64_t bytes = variable_bytes(opened->reply, view->variable);
+        if (bytes % gantry_dtype_size(view->dtype))
+            fail("%s has %" PRIu64 " bytes, which is not a whole number of %s", view->variable,
+                 bytes, gantry_dtype_name(view->dtype));
+        return (gantry_shape)GANTRY_SHAPE(bytes / gantry_dtype_size(view->dtype));
+    }
+    gantry_dtype dtype = gantry_dtype_named(string_at(opened->reply, "dtype"));
+    if (view->dtype && view->dtype != dtype)
+        fail("%s holds %s, not %s; a dtype does not convert, so leave it out", name,
+             gantry_dtype_name(dtype), gantry_dtype_name(view->dtype));
+    view->dtype = dtype;
+    return opened->shape;
+}
+
+void view_download(Cli *cli, gantry_view view, Writer *writer) {
+    size_t element = gantry_dtype_size(writer->dtype);
+    uint64_t count = shape_count(&writer->shape), part = MIN(count, DOWNLOAD_PART / element);
+    CLEANUP(free_string) char *data = allocated(malloc(part * element + 1));
+    int64_t offset = view.offset.i;
+    /* The values themselves show the progress where they go to a terminal. */
+    bool wants_bar = !isatty(fileno(writer->out));
+    writer_begin(writer);
+    for (uint64_t done = 0; done < count; done += part) {
+        part = MIN(part, count - done);
+        view.offset = gantry_int(offset + (int64_t)done * view.stride.i);
+        view.count = gantry_uint(part);
+        cli->progress_before = wants_bar ? done * element : 0;
+        cli->progress_total = wants_bar ? count * element : 0;
+        check(cli->gpu, gantry_read(cli->gpu, view, data, part * element, NULL));
+        writer_add(writer, data, part);
+        outputs_check();
+    }
+    report_progress(0, 0);
+    cli->progress_before = cli->progress_total = 0;
+    writer_end(writer);
+}
+
+typedef struct {
+    gantry_view view;
+    ReadOptions file;
+    const char *output;
+} Options;
+
+enum {
+    KEY_VARIABLE = FIRST_KEY,
+    KEY_RAW,
+    KEY_DELIMITER,
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    if (key == KEY_VARIABLE)
+        options->view.variable = text;
+    else if (key == KEY_RAW)
+        options->file.format = FORMAT_RAW;
+    else if (key == KEY_DELIMITER)
+        options->file.delimiter = parse_delimiter(text);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+#define VARIABLE_OPTION                     \
+    OPTION("variable", KEY_VARIABLE, "VAR", \
+           "A __device__ or __constant__ variable of the module NAME")
+
+static const struct argp write_argp = {
+    .parser = parse_option,
+    .options = (const struct argp_option[]){VARIABLE_OPTION, {0}},
+};
+
+static const struct argp get_argp = {
+    .parser = parse_option,
+    .options = (const struct argp_option[]){VARIABLE_OPTION,
+                                            OPTION("raw", KEY_RAW, NULL,
+                                                   "Write raw bytes, whatever the suffix"),
+                                            OPTION("delimiter", KEY_DELIMITER, "CHAR",
+                                                   "Between columns of text (default: a space)"),
+                                            {0}},
+};
+
+/* Fills in the view's defaults, so that it is known to be good before any of it is printed. */
+static uint64_t settle_view(gantry_view *view, int64_t length) {
+    int64_t stride = view->stride.type ? view->stride.i : 1;
+    int64_t offset = view->offset.type ? view->offset.i : stride < 0 ? MAX(length - 1, 0) : 0;
+    if (stride == 0 && !view->count.type)
+        fail("--stride 0 never reaches the end; give a --count");
+    if (offset < 0 || offset > length)
+        fail("--offset %" PRId64 " is outside the %" PRId64 " elements there are", offset, length);
+    int64_t fitting = offset == length ? 0
+                      : stride == 0    ? INT64_MAX
+                      : stride > 0     ? (length - 1 - offset) / stride + 1
+                                       : 1 - offset / stride;
+    int64_t count = view->count.type ? view->count.i : fitting;
+    if (count < 0 || count > fitting)
+        fail("--count %" PRId64 " does not fit: from offset %" PRId64 " at stride %" PRId64
+             " there are %" PRId64 " elements",
+             count, offset, stride, fitting);
+    view->offset = gantry_int(offset);
+    view->stride = gantry_int(stride);
+    return (uint64_t)count;
+}
+
+static int run_get(Cli *cli, void *input) {
+    Options *options = input;
+    gantry_view *view = &options->view;
+    Writer writer = {.format = options->file.format ?: format_of_path(options->output),
+                     .delimiter = options->file.delimiter};
+    if (cli->json && writer.format == FORMAT_TEXT)
+        writer.format = FORMAT_JSON;
+    writer.out = output_open(options->output);
+    if (writer.format == FORMAT_RAW && isatty(fileno(writer.out)))
+        fail_usage("raw bytes would garble the terminal; use -o FILE or a pipe");
+
+    view->object.name = parse_name(cli->args[0]);
+    writer.shape = view_open(cli_connect(cli), view);
+    writer.dtype = view->dtype;
+    bool is_part = view->offset.type || view->count.type || view->stride.type;
+    uint64_t count = settle_view(view, (int64_t)shape_count(&writer.shape));
+    if (is_part)
+        writer.shape = (gantry_shape)GANTRY_SHAPE(count);
+    view_download(cli, *view, &writer);
+    if (writer.format == FORMAT_JSON)
+        fputc('\n', writer.out);
+    return EXIT_SUCCESS;
+}
+
+const Command get_command = {
+    .name = "get",
+    .usage = "NAME",
+    .summary = "Print a buffer or a module's variable, or save it",
+    .details = "Text has a row a line, or for a vector a value a line. The file appears whole or "
+               "not at all.\n\n"
+               "Examples:\n  gantry get y -o y.npy\n  gantry get y --count 10 --stride -1\n"
+               "  gantry get solver --variable steps --dtype u32",
+    .min_args = 1,
+    .max_args = 1,
+    .options_size = sizeof(Options),
+    .groups = {{&get_argp, 0, NULL},
+               {&output_argp, offsetof(Options, output), NULL},
+               {&dtype_argp, offsetof(Options, view.dtype), NULL},
+               {&view_argp, offsetof(Options, view), VIEW_HEADING}},
+    .run = run_get,
+};
+
+static int run_write(Cli *cli, void *input) {
+    Options *options = input;
+    gantry_view *view = &options->view;
+    gantry_connection *gpu = cli_connect(cli);
+    view->object.name = parse_name(cli->args[0]);
+    /* A buffer tells the file's dtype; a variable has none, and takes the file's. */
+    if (!view->variable)
+        view_open(gpu, view);
+    options->file.dtype = view->dtype;
+    CLEANUP(input_deinit) Input file = input_read_array(cli->args[1], &options->file);
+    if (file.format == FORMAT_TEXT && !view->dtype)
+        fail_usage("a variable has no dtype, so text for it needs --dtype");
+    view->dtype = file.array.dtype;
+    check(gpu, gantry_write(gpu, *view, file.array.data, file.array.size, NULL));
+    return EXIT_SUCCESS;
+}
+
+const Command write_command = {
+    .name = "write",
+    .usage = "NAME FILE",
+    .summary = "Write a file's array into a buffer or a module's variable",
+    .details = "FILE is read as for `gantry put', with the buffer's dtype. The buffer keeps its "
+               "address, its shape and its other elements.\n\n"
+               "Examples:\n  gantry write x patch.npy --offset 1024\n"
+               "  echo 0.25 | gantry write solver - --variable rate --dtype f32",
+    .min_args = 2,
+    .max_args = 2,
+    .options_size = sizeof(Options),
+    .groups = {{&write_argp, 0, NULL},
+               {&dtype_argp, offsetof(Options, view.dtype), NULL},
+               {&view_argp, offsetof(Options, view), VIEW_HEADING},
+               {&read_argp, offsetof(Options, file), READ_HEADING}},
+    .run = run_write,
+};
+
+static int run_fill(Cli *cli, void *input) {
+    gantry_view *view = input;
+    parse_number("VALUE", cli->args[1], GANTRY_NO_DTYPE);
+    gantry_connection *gpu = cli_connect(cli);
+    view->object.name = parse_name(cli->args[0]);
+    view_open(gpu, view);
+    check(gpu, gantry_fill(gpu, *view, parse_number("VALUE", cli->args[1], view->dtype), NULL));
+    return EXIT_SUCCESS;
+}
+
+const Command fill_command = {
+    .name = "fill",
+    .usage = "NAME VALUE",
+    .summary = "Set a buffer's elements to one value",
+    .details = "A negative VALUE goes after `--'.\n\n"
+               "Examples:\n  gantry fill y 0\n  gantry fill y --stride 2 -- -1.5",
+    .min_args = 2,
+    .max_args = 2,
+    .options_size = sizeof(gantry_view),
+    .groups = {{&view_argp, 0, VIEW_HEADING}},
+    .run = run_fill,
+};
+
+static int run_copy(Cli *cli, void *input) {
+    gantry_view *from = input, to = parse_buffer("TO", cli->args[1]);
+    from->object.name = parse_name(cli->args[0]);
+    gantry_connection *gpu = cli_connect(cli);
+    check(gpu, gantry_copy(gpu, to, *from, NULL));
+    return EXIT_SUCCESS;
+}
+
+const Command copy_command = {
+    .name = "copy",
+    .usage = "FROM TO[+ELEMENTS]",
+    .summary = "Copy elements between buffers, on the device",
+    .details =
+        "Both exist already, and have one dtype. The options choose the elements of FROM.\n\n"
+        "Example:\n  gantry copy x y+100 --count 50",
+    .min_args = 2,
+    .max_args = 2,
+    .options_size = sizeof(gantry_view),
+    .groups = {{&view_argp, 0, VIEW_HEADING}},
+    .run = run_copy,
+};

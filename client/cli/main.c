@@ -1,0 +1,204 @@
+/* gantry: finds the command, parses its options and runs it. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "client/cli/cli.h"
+#include "client/cli/output.h"
+#include "client/cli/parse.h"
+
+static const Command *const commands[] = {
+    &devices_command, &status_command, &ls_command,    &show_command, &load_command, &put_command,
+    &alloc_command,   &get_command,    &write_command, &fill_command, &copy_command, &rm_command,
+    &launch_command,  &reduce_command, &clear_command, &kill_command,
+};
+
+enum {
+    KEY_SOCKET = FIRST_KEY,
+    KEY_DOMAIN,
+    KEY_DEVICE,
+    KEY_JSON,
+};
+
+static error_t parse_common_option(int key, char *text, struct argp_state *state) {
+    Cli *cli = state->input;
+    switch (key) {
+    case KEY_SOCKET:
+        cli->connect.socket = text;
+        return 0;
+    case KEY_DOMAIN:
+        cli->connect.domain = text;
+        return 0;
+    case KEY_DEVICE:
+        cli->connect.device = gantry_int(parse_integer("--device", text, 0, INT32_MAX));
+        return 0;
+    case KEY_JSON:
+        cli->json = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp common_argp = {
+    .parser = parse_common_option,
+    .options =
+        (const struct argp_option[]){
+            OPTION("socket", KEY_SOCKET, "PATH", "The daemon's socket (default: $GANTRY_SOCKET)"),
+            OPTION("domain", KEY_DOMAIN, "NAME",
+                   "Another of your domains (default: $GANTRY_DOMAIN)"),
+            OPTION("device", KEY_DEVICE, "N", "The device to use (default 0)"),
+            OPTION("json", KEY_JSON, NULL, "Print results as JSON"),
+            {0}},
+};
+
+static void on_output(void *context, const char *text, size_t length, uint64_t dropped) {
+    (void)context;
+    report_output(text, length, dropped);
+}
+
+static void on_progress(void *context, uint64_t done, uint64_t total) {
+    const Cli *cli = context;
+    report_progress(cli->progress_before + done, cli->progress_total ?: total);
+}
+
+void cli_want_output(Cli *cli) {
+    cli->connect.on_output = on_output;
+}
+
+gantry_connection *cli_connect(Cli *cli) {
+    if (!cli->gpu) {
+        gantry_code code = gantry_connect(&cli->connect, &cli->gpu);
+        check(cli->gpu, code);
+    }
+    return cli->gpu;
+}
+
+static char *list_commands(int key, const char *text, void *input) {
+    (void)input;
+    if (key != ARGP_KEY_HELP_POST_DOC)
+        return (char *)text;
+    char *list;
+    size_t length;
+    FILE *out = allocated(open_memstream(&list, &length));
+    fputs("Commands:\n", out);
+    for (size_t i = 0; i < LENGTH(commands); i++)
+        fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    fprintf(out, "\n%s", text);
+    fclose(out);
+    return list;
+}
+
+/* Stops at the command, and leaves it and the rest in cli->args. */
+static error_t parse_up_to_command(int key, char *text, struct argp_state *state) {
+    (void)text;
+    Cli *cli = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = cli;
+        return 0;
+    case ARGP_KEY_ARGS:
+        cli->args = state->argv + state->next;
+        cli->arg_count = (size_t)(state->argc - state->next);
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_state_help(state, stderr, ARGP_HELP_SHORT_USAGE | ARGP_HELP_DOC | ARGP_HELP_EXIT_ERR);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp main_argp = {
+    .parser = parse_up_to_command,
+    .args_doc = "COMMAND [ARG...]",
+    .doc =
+        "Run GPU kernels and reductions through the Gantry daemon.\v"
+        "`gantry COMMAND --help' describes each. The exit status is 0 when done, 1 when refused, "
+        "failed or cut off, 2 for a usage error and 3 without a daemon.\n\n"
+        "Example:\n  seq 100 | gantry reduce sum,max -",
+    .children = (const struct argp_child[]){{.argp = &common_argp}, {0}},
+    .help_filter = list_commands,
+};
+
+static const Command *find_command(const char *name) {
+    for (size_t i = 0; i < LENGTH(commands); i++)
+        if (equal(commands[i]->name, name))
+            return commands[i];
+    fail_usage("'%s' is not a command", name);
+}
+
+/* `inputs` has one for each child of the command's parser. */
+static error_t pass_inputs(int key, char *text, struct argp_state *state) {
+    (void)text;
+    void **inputs = state->input;
+    for (size_t i = 0; key == ARGP_KEY_INIT && inputs[i]; i++)
+        state->child_inputs[i] = inputs[i];
+    return ARGP_ERR_UNKNOWN;
+}
+
+static void parse_command(Cli *cli, const Command *command, char *options) {
+    struct argp_child children[MAX_OPTION_GROUPS + 2] = {{0}};
+    void *inputs[LENGTH(children)] = {0};
+    int count = 0;
+    for (; count < MAX_OPTION_GROUPS && command->groups[count].argp; count++) {
+        const OptionGroup *group = &command->groups[count];
+        children[count] = (struct argp_child){
+            .argp = group->argp, .header = group->heading, .group = group->heading ? count + 1 : 0};
+        inputs[count] = options + group->offset;
+    }
+    children[count] =
+        (struct argp_child){.argp = &common_argp, .header = "For every command:", .group = -2};
+    inputs[count] = cli;
+
+    CLEANUP(free_string) char *doc = NULL;
+    if (asprintf(&doc, "%s.\v%s", command->summary, command->details) < 0)
+        fail("out of memory");
+    struct argp argp = {
+        .parser = pass_inputs, .args_doc = command->usage, .doc = doc, .children = children};
+    static char program[32];
+    snprintf(program, sizeof program, "gantry %s", command->name);
+    cli->args[0] = program;
+    int first;
+    if (argp_parse(&argp, (int)cli->arg_count, cli->args, 0, &first, inputs))
+        fail("out of memory");
+    cli->args += first;
+    cli->arg_count -= (size_t)first;
+
+    if (cli->arg_count < command->min_args)
+        fail_usage("%s needs %s", command->name, command->usage);
+    if (cli->arg_count > command->max_args)
+        fail_usage("'%s' is one argument too many for %s", cli->args[command->max_args],
+                   command->name);
+}
+
+/* Were stdout closed, the socket would take its number and be sent the results. */
+static void occupy_standard_descriptors(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
+static void print_version(FILE *out, struct argp_state *state) {
+    (void)state;
+    fprintf(out, "gantry %s\n", gantry_version());
+}
+
+int main(int argc, char **argv) {
+    occupy_standard_descriptors();
+    argp_err_exit_status = EXIT_USAGE;
+    argp_program_version_hook = print_version;
+    /* A few requests do not earn back the cost of setting up the ring. */
+    Cli cli = {.connect = GANTRY_INIT(gantry_connect_options, .flags = GANTRY_NO_RING,
+                                      .context = &cli, .on_progress = on_progress)};
+    if (argp_parse(&main_argp, argc, argv, ARGP_IN_ORDER, NULL, &cli))
+        fail("out of memory");
+
+    const Command *command = find_command(cli.args[0]);
+    report_set_command(command->name);
+    CLEANUP(free_string) char *options = allocated(calloc(1, command->options_size + 1));
+    parse_command(&cli, command, options);
+    int status = command->run(&cli, options);
+    outputs_commit();
+    gantry_disconnect(cli.gpu);
+    return status;
+}
