@@ -18,7 +18,7 @@
 /* An H100's limits, but few multiprocessors: just enough for the largest cluster. */
 enum {
     ARCHITECTURE = 90,
-    NEWEST_PTX = 90,
+    NEWEST_PTX = 99, /* minor versions only add instructions, which are checked one by one */
     MULTIPROCESSORS = 16,
     WARP_SIZE = 32,
     MAX_BLOCK_THREADS = 1024,

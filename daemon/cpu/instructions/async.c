@@ -11,6 +11,11 @@ enum {
 };
 
 enum {
+    TO_SHARED,
+    TO_GLOBAL
+};
+
+enum {
     BY_STATE,
     BY_PARITY
 };
@@ -88,6 +93,26 @@ static void count_bytes(Warp *warp, const Instruction *in, Lanes lanes) {
     }
 }
 
+/* cuda::memcpy_async makes these of aligned copies. One into shared memory reports to an mbarrier.
+ */
+static void copy_bulk(Warp *warp, const Instruction *in, Lanes lanes) {
+    enum {
+        PIECE = 16
+    };
+    bool is_inward = in->variant == TO_SHARED;
+    Access to = {warp, in, is_inward ? in->space : SPACE_GLOBAL, PIECE, .writes = true};
+    Access from = {warp, in, is_inward ? SPACE_GLOBAL : in->space, PIECE};
+    Access barrier = {warp, in, in->space, sizeof(Mbarrier), .writes = true};
+    for_each_lane(lane, lanes) {
+        uint32_t size = (uint32_t)ROW(2)[lane];
+        for (uint64_t at = 0; at < size; at += PIECE)
+            memmove(reach(&to, lane, ROW(0)[lane] + at), reach(&from, lane, ROW(1)[lane] + at),
+                    PIECE);
+        if (is_inward)
+            adjust(reach(&barrier, lane, ROW(3)[lane]), 0, 0, -(int64_t)size);
+    }
+}
+
 static void test_phase(Warp *warp, const Instruction *in, Lanes lanes) {
     for_each_lane(lane, lanes) {
         Mbarrier state = {ROW(2)[lane]};
@@ -109,6 +134,12 @@ const Opcode async_opcodes[] = {
     {"cp.async.wait_all", "", UNTYPED, 0, execute_nothing},
     {"cp.async.mbarrier.arrive", "m", BITS, SPACED, execute_nothing},
     {"cp.async.mbarrier.arrive.noinc", "m", BITS, SPACED, arrive},
+    {"cp.async.bulk.global.mbarrier::complete_tx::bytes", "nnun?u", UNTYPED, SPACED | HINTED,
+     copy_bulk, TO_SHARED},
+    {"cp.async.bulk.global.bulk_group", "nnu?u", UNTYPED, SPACED | HINTED, copy_bulk, TO_GLOBAL},
+    {"cp.async.bulk.commit_group", "", UNTYPED, 0, execute_nothing},
+    {"cp.async.bulk.wait_group", "u", UNTYPED, 0, execute_nothing},
+    {"cp.async.bulk.wait_group.read", "u", UNTYPED, 0, execute_nothing},
     {"mbarrier.init", "mu", BITS, SPACED, initialize},
     {"mbarrier.inval", "m", BITS, SPACED, execute_nothing},
     {"mbarrier.arrive", "dm?u", BITS, MEMORY, arrive},

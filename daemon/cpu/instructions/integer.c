@@ -74,6 +74,16 @@ static uint64_t dot(const Instruction *in, uint64_t a, uint64_t b, unsigned coun
     return sum;
 }
 
+/* The distances between unsigned elements of `width` bits, side by side or added up. */
+static uint64_t distances(uint64_t a, uint64_t b, unsigned width, bool adds) {
+    uint64_t result = 0;
+    for (unsigned at = 0; at < 32; at += width) {
+        uint64_t x = a >> at & low_mask(width), y = b >> at & low_mask(width);
+        result += (MAX(x, y) - MIN(x, y)) << (adds ? 0 : at);
+    }
+    return result;
+}
+
 EXPORTED_LANEWISE(execute_add, a + b);
 LANEWISE(subtract, a - b);
 LANEWISE(add_saturating, saturate(type, wide(type, a) + wide(type, b)));
@@ -87,6 +97,8 @@ LANEWISE(take_remainder, divided(type, a, b, true));
 LANEWISE(negate, -a);
 LANEWISE(absolute, integer_less(type, a, 0) ? -a : a);
 LANEWISE(add_distance, (integer_less(type, a, b) ? b - a : a - b) + c);
+LANEWISE(packed_distances, distances(a, b, in->variant, false));
+LANEWISE(add_distances, distances(a, b, in->variant, true) + c);
 LANEWISE(minimum, integer_less(type, a, b) ? a : b);
 LANEWISE(maximum, integer_less(type, a, b) ? b : a);
 LANEWISE(fold_packed, fold_elements(in, a, b));
@@ -148,5 +160,10 @@ const Opcode integer_opcodes[] = {
     {"dp4a", "daaa", INTEGER, 0, dot4},
     {"dp2a.lo", "daaa", INTEGER, 0, dot2, 0},
     {"dp2a.hi", "daaa", INTEGER, 0, dot2, 16},
+    /* The only video instructions that CUDA's intrinsics still use. */
+    {"vabsdiff2.u32.u32.u32", "duuu", UNTYPED, 0, packed_distances, 16},
+    {"vabsdiff4.u32.u32.u32", "duuu", UNTYPED, 0, packed_distances, 8},
+    {"vabsdiff2.u32.u32.u32.add", "duuu", UNTYPED, 0, add_distances, 16},
+    {"vabsdiff4.u32.u32.u32.add", "duuu", UNTYPED, 0, add_distances, 8},
     {0},
 };

@@ -13,29 +13,10 @@ static const Opcode *const families[] = {
 };
 
 /* Real instructions with no opcode here, as opposed to misspelt ones. */
-static const char *const foreign[] = {
-    "alloca",       "clusterlaunchcontrol",
-    "istypep",      "mma",
-    "movmatrix",    "multimem",
-    "stackrestore", "stacksave",
-    "suld",         "suq",
-    "sured",        "sust",
-    "tcgen05",      "tensormap",
-    "tex",          "tld4",
-    "txq",          "vabsdiff",
-    "vabsdiff2",    "vabsdiff4",
-    "vadd",         "vadd2",
-    "vadd4",        "vavrg2",
-    "vavrg4",       "vmad",
-    "vmax",         "vmax2",
-    "vmax4",        "vmin",
-    "vmin2",        "vmin4",
-    "vset",         "vset2",
-    "vset4",        "vshl",
-    "vshr",         "vsub",
-    "vsub2",        "vsub4",
-    "wgmma",        "wmma",
-};
+static const char foreign[] =
+    "alloca clusterlaunchcontrol istypep mma movmatrix multimem stackrestore stacksave suld suq "
+    "sured sust tcgen05 tensormap tex tld4 txq vabsdiff vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax "
+    "vmax2 vmax4 vmin vmin2 vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma wmma";
 
 typedef struct {
     const char *word;
@@ -106,19 +87,20 @@ static const Modifier modifiers[] = {
     {"cv", ORDERED, 0},
 };
 
-static const char *const hints[] = {"nc", "uni", "aligned", "cta",   "cluster", "gpu",
-                                    "gl", "sys", "weak",    "ca",    "cg",      "cs",
-                                    "lu", "wb",  "wt",      "noftz", "L1",      "L2"};
+static const char hints[] =
+    "nc uni aligned cta cluster gpu gl sys weak ca cg cs lu wb wt noftz L1 L2";
 
 typedef struct {
     Span items[MAX_WORDS];
     size_t count;
 } Words;
 
-static bool is_among(Span word, const char *const *list, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (span_is(word, list[i]))
+static bool is_among(Span word, const char *list) {
+    for (const char *end; *list; list = end + (*end == ' ')) {
+        end = strchrnul(list, ' ');
+        if (span_equals(word, (Span){list, (size_t)(end - list)}))
             return true;
+    }
     return false;
 }
 
@@ -127,7 +109,7 @@ static Modifier modifier_named(Span word) {
         if (*modifiers[i].word == *word.start && span_is(word, modifiers[i].word))
             return modifiers[i];
     bool names_cache = word.length > 4 && word.start[0] == 'L' && word.start[2] == ':';
-    return (Modifier){.class = names_cache || is_among(word, hints, LENGTH(hints)) ? HINTED : 0};
+    return (Modifier){.class = names_cache || is_among(word, hints) ? HINTED : 0};
 }
 
 static void apply_modifier(Instruction *in, Modifier modifier) {
@@ -222,7 +204,7 @@ const Opcode *match_opcode(Decoder *decoder, Span mnemonic, Instruction *in) {
         }
     }
     lexer->at.line = in->line;
-    if (is_known || is_among(stem, foreign, LENGTH(foreign)))
+    if (is_known || is_among(stem, foreign))
         refuse(decoder, "the CPU device does not run '%.*s'", SPAN_ARGS(mnemonic));
     reject(lexer, "'%.*s' is not an instruction", SPAN_ARGS(mnemonic));
 }
