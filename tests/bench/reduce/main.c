@@ -1,0 +1,152 @@
+/*
+ * bench-reduce [PATTERN] > reduce.json
+ *
+ * Times reductions through a private daemon beside CUB in this process. JSON goes to stdout and a
+ * table to stderr. PATTERN, with * and ?, picks measures by name.
+ */
+#include <err.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "protocol/base.h"
+#include "tests/bench/reduce/baseline.h"
+#include "tests/bench/reduce/contest.h"
+
+typedef struct {
+    gantry_connection *gpu;
+    gantry_handle generator;
+    const char *pattern;
+    size_t measured;
+} Bench;
+
+/* The least that is hoped for, or 0. */
+typedef struct {
+    double speed_ratio;
+    double gb_per_s;
+} Target;
+
+__attribute__((format(printf, 5, 6))) static void
+measure(Bench *bench, Workload workload, Clock clock, Target target, const char *format, ...) {
+    char name[80];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name, sizeof name, format, arguments);
+    va_end(arguments);
+    if (fnmatch(bench->pattern, name, 0) != 0)
+        return;
+
+    fprintf(stderr, "%-40s", name);
+    Score score = contest(bench->gpu, bench->generator, &workload, clock);
+    uint64_t bytes = workload.count * gantry_dtype_size(workload.dtype);
+    double ratio = score.cub.p50 / score.gantry.p50;
+    double gb_per_s = (double)bytes / score.gantry.p50;
+    bool met = ratio >= target.speed_ratio && gb_per_s >= target.gb_per_s;
+    fprintf(stderr, "%9.1f us %5.0f GB/s   CUB %9.1f us %6.3fx%s\n", score.gantry.p50 / 1e3,
+            gb_per_s, score.cub.p50 / 1e3, ratio, met ? "" : "  missed");
+
+    printf("%s\n    {\"name\": \"%s\", \"clock\": \"%s\", \"bytes\": %" PRIu64 ", ",
+           bench->measured++ ? "," : "", name, clock == GPU_TIME ? "gpu" : "round_trip", bytes);
+    printf("\"gantry\": {\"p50_ns\": %.0f, \"p99_ns\": %.0f}, ", score.gantry.p50,
+           score.gantry.p99);
+    printf("\"baseline\": {\"p50_ns\": %.0f, \"p99_ns\": %.0f}, ", score.cub.p50, score.cub.p99);
+    printf("\"speed_ratio\": %.4f, \"target\": {\"speed_ratio\": %g, \"gb_per_s\": %g}, ", ratio,
+           target.speed_ratio, target.gb_per_s);
+    printf("\"met\": %s}", met ? "true" : "false");
+}
+
+static Workload plain(gantry_op op, gantry_dtype dtype, uint64_t bytes) {
+    return (Workload){.op = op, .dtype = dtype, .count = bytes / gantry_dtype_size(dtype)};
+}
+
+static void measure_dtypes(Bench *bench) {
+    static const gantry_dtype dtypes[] = {GANTRY_DTYPES(GANTRY_ENUMERATOR)};
+    static const gantry_op ops[] = {GANTRY_SUM, GANTRY_MIN, GANTRY_MAX, GANTRY_ARGMAX};
+    for (size_t i = 0; i < LENGTH(dtypes); i++)
+        for (size_t j = 0; j < LENGTH(ops); j++)
+            measure(bench, plain(ops[j], dtypes[i], GIB), GPU_TIME, (Target){0.98, 0}, "%s %s",
+                    gantry_op_name(ops[j]), gantry_dtype_name(dtypes[i]));
+
+    Workload squares = plain(GANTRY_SUM, GANTRY_F32, GIB);
+    squares.squares = true;
+    measure(bench, squares, GPU_TIME, (Target){0}, "sum of squares f32");
+}
+
+static void measure_strides(Bench *bench) {
+    static const int strides[] = {2, 3, -1};
+    for (size_t i = 0; i < LENGTH(strides); i++) {
+        Workload workload = plain(GANTRY_SUM, GANTRY_F32, GIB);
+        workload.stride = strides[i];
+        measure(bench, workload, GPU_TIME, (Target){0.95, 0}, "stride %d", strides[i]);
+    }
+}
+
+static void measure_segments(Bench *bench) {
+    static const char *const names[] = {
+        [BY_OFFSETS] = "segments", [BY_ROWS] = "rows", [BY_COLUMNS] = "columns"};
+    static const uint64_t lengths[] = {32, 1000, 1 << 20, 1 << 26};
+    for (Division division = BY_OFFSETS; division <= BY_COLUMNS; division++)
+        for (size_t i = 0; i < LENGTH(lengths); i++) {
+            Workload workload = plain(GANTRY_SUM, GANTRY_F32, GIB);
+            workload.division = division;
+            workload.length = lengths[i];
+            workload.count -= workload.count % lengths[i];
+            measure(bench, workload, GPU_TIME, (Target){0.95, 0}, "%s of %" PRIu64, names[division],
+                    lengths[i]);
+        }
+}
+
+static void measure_exact_sums(Bench *bench, gantry_dtype dtype) {
+    Workload workload = plain(GANTRY_SUM, dtype, GIB);
+    workload.exact = true;
+    measure(bench, workload, GPU_TIME, (Target){1.05, 0}, "exact %s, normal",
+            gantry_dtype_name(dtype));
+    workload.data = DATA_SPREAD;
+    measure(bench, workload, GPU_TIME, (Target){0, 150}, "exact %s, every exponent",
+            gantry_dtype_name(dtype));
+}
+
+static void measure_sizes(Bench *bench) {
+    for (uint64_t bytes = KIB; bytes <= 8 * GIB; bytes *= 2)
+        measure(bench, plain(GANTRY_SUM, GANTRY_F32, bytes), GPU_TIME, (Target){0},
+                "sweep %" PRIu64, bytes);
+    measure(bench, plain(GANTRY_SUM, GANTRY_F32, 256 * KIB), ROUND_TRIP, (Target){1 / 0.9, 0},
+            "reply 256 KiB");
+    measure(bench, plain(GANTRY_SUM, GANTRY_F32, GIB), ROUND_TRIP, (Target){0.99, 0},
+            "reply 1 GiB");
+}
+
+static void print_header(gantry_connection *gpu) {
+    const gantry_node *description;
+    if (gantry_devices(gpu, &description) != GANTRY_OK)
+        errx(EXIT_FAILURE, "cannot list the devices: %s", gantry_last_error(gpu)->message);
+    const gantry_node *device = gantry_node_at(gantry_node_get(description, "devices"), 0);
+    printf("{\n  \"device\": \"%s\",\n  \"baseline\": \"%s\",\n  \"measures\": [",
+           gantry_node_string(gantry_node_get(device, "name")), baseline_version());
+}
+
+int main(int argc, char **argv) {
+    if (argc > 2 || (argc == 2 && argv[1][0] == '-'))
+        errx(2, "usage: bench-reduce [PATTERN] > reduce.json");
+    Daemon *daemon = daemon_start(NULL);
+    if (daemon->on_cpu) {
+        daemon_stop(daemon);
+        errx(EXIT_FAILURE, "this benchmark needs a GPU");
+    }
+    Bench bench = {.gpu = daemon_connect(daemon, NULL), .pattern = argc == 2 ? argv[1] : "*"};
+    bench.generator = load_built(bench.gpu, "tests/kernels/generate.fatbin");
+
+    print_header(bench.gpu);
+    measure_dtypes(&bench);
+    measure_strides(&bench);
+    measure_segments(&bench);
+    measure_exact_sums(&bench, GANTRY_F32);
+    measure_exact_sums(&bench, GANTRY_F64);
+    measure_sizes(&bench);
+    printf("\n  ]\n}\n");
+
+    gantry_disconnect(bench.gpu);
+    return daemon_stop(daemon) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
