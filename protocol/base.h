@@ -36,8 +36,16 @@ static inline Text text_of(const char *string) {
     return (Text){string, strlen(string)};
 }
 
+static inline bool text_equals(Text a, Text b) {
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
 static inline bool text_is(Text text, const char *string) {
-    return strlen(string) == text.length && memcmp(text.data, string, text.length) == 0;
+    return text_equals(text, text_of(string));
+}
+
+static inline bool text_starts_with(Text text, const char *prefix) {
+    return text_is((Text){text.data, MIN(text.length, strlen(prefix))}, prefix);
 }
 
 static inline uint64_t divide_up(uint64_t value, uint64_t divisor) {

@@ -20,6 +20,15 @@ static inline size_t bytes_length(const Bytes *bytes) {
     return bytes->end - bytes->start;
 }
 
+static inline Text bytes_text(const Bytes *bytes) {
+    return (Text){bytes_data(bytes), bytes_length(bytes)};
+}
+
+/* Walks a queue that holds an array of `Type`. */
+#define bytes_for_each(Type, item, bytes)        \
+    for (Type *item = (Type *)bytes_data(bytes); \
+         item && (char *)item < bytes_data(bytes) + bytes_length(bytes); item++)
+
 /* Room for `size` more bytes, or NULL. Earlier pointers into the queue are void. */
 char *bytes_reserve(Bytes *bytes, size_t size);
 

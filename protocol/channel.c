@@ -122,8 +122,10 @@ static size_t write_socket(Channel *channel, const void *data, size_t size) {
     }
     ssize_t length = sendmsg(channel->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (length < 0) {
-        if (errno != EAGAIN)
+        if (errno != EAGAIN) {
+            channel->unwritable = true;
             end(channel, errno == EPIPE ? ECONNRESET : errno);
+        }
         return 0;
     }
     if (message.msg_control)
@@ -131,7 +133,7 @@ static size_t write_socket(Channel *channel, const void *data, size_t size) {
     return (size_t)length;
 }
 
-static size_t read_wakeups(Channel *channel) {
+size_t channel_read_wakeups(Channel *channel) {
     char wakeups[WAKEUPS_A_READ];
     return read_socket(channel, wakeups, sizeof wakeups);
 }
@@ -144,7 +146,7 @@ static bool send_wakeup(Channel *channel) {
 bool channel_receive(Channel *channel, bool socket_ready) {
     bool by_ring = channel_has_ring(channel);
     if (by_ring && socket_ready)
-        read_wakeups(channel);
+        channel_read_wakeups(channel);
 
     size_t size = by_ring ? ring_available(&channel->ring)
                           : MIN(MAX(bytes_length(&channel->input), SMALLEST_READ), LARGEST_READ);
@@ -175,7 +177,7 @@ int channel_take_descriptor(Channel *channel) {
     /* Bytes in the ring can overtake a descriptor that is still in the socket. */
     Bytes *queue = &channel->incoming_descriptors;
     for (int reads = 0; channel_has_ring(channel) && reads < WAKEUPS_A_READ; reads++)
-        if (descriptor_count(queue) || !read_wakeups(channel))
+        if (descriptor_count(queue) || !channel_read_wakeups(channel))
             break;
     return pop_descriptor(queue);
 }

@@ -23,6 +23,7 @@ typedef struct {
     Bytes incoming_descriptors, outgoing_descriptors; /* queues of int */
     /* 0 while open; then ECONNRESET for a hang-up, EPROTO, ENOMEM, EMFILE... */
     int ended;
+    bool unwritable; /* unlike a hang-up that only ends the input */
 } Channel;
 
 /* Takes over the socket, whether or not it is in blocking mode. */
@@ -42,6 +43,9 @@ static inline bool channel_has_ring(const Channel *channel) {
  * call unless `socket_ready`, so a spinning caller passes false.
  */
 bool channel_receive(Channel *channel, bool socket_ready);
+
+/* With a ring: empties the socket of some wake-ups, but leaves the ring unread. Says how many. */
+size_t channel_read_wakeups(Channel *channel);
 
 /* The oldest descriptor received, now the caller's; -1 if none has arrived. */
 int channel_take_descriptor(Channel *channel);

@@ -18,7 +18,7 @@ static const struct {
     int lane;
 } kinds[CHORE_END] = {
     [CHORE_CREATE] = {memory_create, LANE_MEMORY},  [CHORE_IMPORT] = {memory_import, LANE_MEMORY},
-    [CHORE_UNMAP] = {memory_unmap, LANE_MEMORY},    [CHORE_ZERO] = {memory_zero, LANE_MEMORY},
+    [CHORE_UNMAP] = {memory_unmap, LANE_MEMORY},    [CHORE_FILL] = {memory_fill, LANE_MEMORY},
     [CHORE_PIN] = {memory_pin, LANE_MEMORY},        [CHORE_UNPIN] = {memory_unpin, LANE_LOADER},
     [CHORE_COMPILE] = {compile_ptx, LANE_COMPILER}, [CHORE_LOAD] = {modules_load, LANE_LOADER},
     [CHORE_UNLOAD] = {modules_unload, LANE_LOADER}, [CHORE_OCCUPANCY] = {kernel_occupancy, AT_ONCE},

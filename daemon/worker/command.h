@@ -41,7 +41,7 @@ typedef enum {
     CHORE_CREATE,    /* RangeChore; answers with the new memory's descriptor */
     CHORE_IMPORT,    /* RangeChore and that descriptor */
     CHORE_UNMAP,     /* RangeChore */
-    CHORE_ZERO,      /* RangeChore */
+    CHORE_FILL,      /* RangeChore */
     CHORE_PIN,       /* RangeChore and a memfd */
     CHORE_UNPIN,     /* RangeChore */
     CHORE_COMPILE,   /* ImageChore and a memfd of PTX; answers with a uint64_t size and a memfd */
@@ -97,6 +97,7 @@ typedef struct {
 typedef struct {
     ChoreHeader chore;
     uint64_t address, size;
+    uint64_t from; /* what to fill it with; 0 for zeros */
     bool read_only;
 } RangeChore;
 

@@ -66,12 +66,13 @@ bool memory_unmap(Worker *worker, Job *job) {
                         &job->error);
 }
 
-bool memory_zero(Worker *worker, Job *job) {
+bool memory_fill(Worker *worker, Job *job) {
     const RangeChore *range = range_of(job);
-    const char *doing = "zeroing device memory";
-    return driver_check(cu.MemsetD8Async(range->address, 0, range->size, worker->chore_stream),
-                        doing, &job->error) &&
-           driver_check(cu.StreamSynchronize(worker->chore_stream), doing, &job->error);
+    CUstream stream = worker->chore_stream;
+    CUresult result = range->from ? cu.MemcpyAsync(range->address, range->from, range->size, stream)
+                                  : cu.MemsetD8Async(range->address, 0, range->size, stream);
+    return driver_check(result ?: cu.StreamSynchronize(stream), "filling device memory",
+                        &job->error);
 }
 
 /* Maps over the range rather than unmapping it, so that it stays reserved. */

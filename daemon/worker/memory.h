@@ -3,4 +3,4 @@
 
 #include "daemon/worker/chores.h"
 
-ChoreFunction memory_create, memory_import, memory_unmap, memory_zero, memory_pin, memory_unpin;
+ChoreFunction memory_create, memory_import, memory_unmap, memory_fill, memory_pin, memory_unpin;

@@ -1,0 +1,109 @@
+/*
+ * Checks a map against a form, the list of the fields that it may have. What comes out has the
+ * types that the form names, so the readers below cannot fail.
+ */
+#pragma once
+
+#include "protocol/dtype.h"
+#include "protocol/frame.h"
+
+enum {
+    MAX_NAME = 64,
+    MAX_RANK = 8,
+};
+
+typedef const msgpack_object *Value;
+
+/* Every field of every form. One that is absent or nil is NULL. */
+typedef struct {
+    Value acc, arg, args, axis, block, box, buffer, client, cluster, cluster_policy, cooperative,
+        count, data, descriptors, determinism, device, domain, dry_run, dtype, event, from, graph,
+        grid, handle, if_absent, image, init, kernel, l2_promotion, limits, map, module, name,
+        nan_fill, object, offset, op, ops, order, output, portable, priority, request, scratch,
+        segments, set, shape, shareable, shared, skip_nan, spec, step, steps, stream, stride,
+        strides, swizzle, time, timeout_ns, to, tune, value, variable, with, write;
+} Fields;
+
+typedef enum {
+    TYPE_ANY,
+    TYPE_FLAG,
+    TYPE_UNSIGNED,
+    TYPE_SIGNED,
+    TYPE_NUMBER,
+    TYPE_TEXT,
+    TYPE_NAME,
+    TYPE_DTYPE,
+    TYPE_EXTENTS,
+    TYPE_REFERENCE,
+    TYPE_VIEW,
+    TYPE_ARRAY,
+    TYPE_MAP,
+} FieldType;
+
+/* A form is an array of these that ends in one without a name. */
+typedef struct {
+    Text name;
+    size_t offset;
+    FieldType type;
+    bool required;
+} FieldRule;
+
+#define FIELD_RULE(field, type, required) \
+    { {#field, sizeof #field - 1}, offsetof(Fields, field), TYPE_##type, required }
+#define NEEDS(field, type) FIELD_RULE(field, type, true)
+#define TAKES(field, type) FIELD_RULE(field, type, false)
+#define FORM(...)         \
+    {                     \
+        __VA_ARGS__, {    \
+            .name = { 0 } \
+        }                 \
+    }
+
+/* `map` may be NULL, for no fields. Messages call it `what`. */
+bool fields_decode(Value map, const FieldRule *form, const char *what, Fields *fields,
+                   Error *error);
+
+bool field_check(Value value, FieldType type, const char *name, Error *error);
+
+bool name_is_valid(Text name);
+
+static inline bool field_flag(Value value) {
+    return value && value->via.boolean;
+}
+
+static inline uint64_t field_unsigned(Value value, uint64_t otherwise) {
+    return value ? value->via.u64 : otherwise;
+}
+
+static inline int64_t field_signed(Value value) {
+    return value ? value->via.i64 : 0;
+}
+
+static inline gantry_dtype field_dtype(Value value) {
+    return value ? dtype_from_name(value_text(value)) : GANTRY_NO_DTYPE;
+}
+
+static inline size_t field_length(Value array) {
+    return array ? array->via.array.size : 0;
+}
+
+static inline Value field_item(Value array, size_t index) {
+    return &array->via.array.ptr[index];
+}
+
+typedef struct {
+    size_t rank;
+    uint64_t extents[MAX_RANK];
+} Shape;
+
+Shape field_shape(Value value);
+
+/* A number as an f64, i64 or u64, whichever holds it exactly. */
+uint64_t field_bits(Value number, gantry_dtype *dtype);
+
+/* A number as an element of `dtype`, which it must fit. */
+bool field_element(Value number, gantry_dtype dtype, uint64_t *bits, Error *error);
+
+/* The place of a text among the space-separated `choices`; 0 if there is no text. */
+bool field_choice(Value text, const char *name, const char *choices, unsigned *choice,
+                  Error *error);
