@@ -1,0 +1,16 @@
+pkg_check_modules(broker REQUIRED IMPORTED_TARGET GLOBAL
+  libuv libsystemd inih libelf libmd libzstd liblz4)
+
+# The planners are pure functions, and are tested on their own too.
+file(GLOB planners CONFIGURE_DEPENDS plan/*.c)
+add_library(plan STATIC ${planners})
+target_link_libraries(plan PUBLIC protocol PRIVATE strict)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c catalog/*.c device/*.c image/*.c methods/*.c queue/*.c)
+list(FILTER sources EXCLUDE REGEX /main.c$)
+add_library(broker STATIC ${sources})
+target_link_libraries(broker PUBLIC plan PkgConfig::broker PRIVATE strict)
+
+add_executable(gantryd main.c)
+add_dependencies(gantryd gantry-worker gantry-cpu)
+target_link_libraries(gantryd PRIVATE broker strict)

@@ -1,0 +1,109 @@
+/*
+ * The daemon's settings, with their defaults, and the INI file that changes them. Every number is
+ * a uint64_t: a count, bytes or nanoseconds, with UNLIMITED for none.
+ */
+#pragma once
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "protocol/bytes.h"
+#include "protocol/error.h"
+
+#define UNLIMITED UINT64_MAX
+
+/* X(name, unit, default), for the sections [daemon] and [limits]. */
+#define DAEMON_SETTINGS(X)                   \
+    X(driver, DRIVER, DRIVER_AUTO)           \
+    X(cpu_devices, COUNT, 1)                 \
+    X(portable_clusters, FLAG, false)        \
+    X(spin, DURATION, spin_default_budget()) \
+    X(drain_wait, DURATION, SECOND)          \
+    X(grace, DURATION, 5 * SECOND)           \
+    X(stop_wait, DURATION, 5 * SECOND)       \
+    X(load_timeout, DURATION, 300 * SECOND)  \
+    X(max_backoff, DURATION, 2 * SECOND)     \
+    X(idle, DURATION, 60 * SECOND)           \
+    X(linger, DURATION, 10 * SECOND)         \
+    X(context_memory, SIZE, 640 * MIB)
+
+#define LIMIT_SETTINGS(X)               \
+    X(max_frame, SIZE, 257 * MIB)       \
+    X(max_items, COUNT, 1 << 20)        \
+    X(max_data, SIZE, 16 * MIB)         \
+    X(max_module, SIZE, 256 * MIB)      \
+    X(max_queued_bytes, SIZE, 64 * MIB) \
+    X(max_clients, COUNT, 4096)         \
+    X(max_objects, COUNT, 1 << 20)      \
+    X(max_domains, COUNT, 16)
+
+/* For [default], [user NAME] and [domain NAME]. */
+#define QUOTA_SETTINGS(X)                    \
+    X(device_memory, SIZE, UNLIMITED)        \
+    X(host_memory, SIZE, UNLIMITED)          \
+    X(queued, COUNT, 1 << 20)                \
+    X(client_device_memory, SIZE, UNLIMITED) \
+    X(client_host_memory, SIZE, UNLIMITED)   \
+    X(client_queued, COUNT, 1 << 16)         \
+    X(max_priority, PRIORITY, 5)             \
+    X(timeout, DURATION, UNLIMITED)
+
+#define SETTING_MEMBER(name, ...) uint64_t name;
+
+typedef struct {
+    QUOTA_SETTINGS(SETTING_MEMBER)
+} Quota;
+
+enum {
+    DRIVER_AUTO,
+    DRIVER_CUDA,
+    DRIVER_CPU
+};
+
+enum {
+    MAX_DOMAIN_WORD = 32
+};
+
+/* One entry of a list of people. */
+typedef struct {
+    enum {
+        A_USER,
+        A_GROUP,
+        ANYONE
+    } kind;
+    id_t id;
+} Principal;
+
+typedef struct {
+    char domain[MAX_DOMAIN_WORD + 1]; /* empty in a user's section */
+    uid_t user;
+    Bytes members; /* of Principal */
+    Quota quota;
+    uint32_t given; /* a bit for each quota that the section sets */
+} Section;
+
+typedef struct {
+    DAEMON_SETTINGS(SETTING_MEMBER)
+    LIMIT_SETTINGS(SETTING_MEMBER)
+    Bytes allow, admin; /* of Principal */
+    Quota quota;
+    Bytes sections; /* of Section */
+} Config;
+
+void config_init(Config *config);
+void config_deinit(Config *config);
+
+/* Applies a file to a fresh config. A message begins with "PATH:LINE: ". */
+bool config_read(Config *config, FILE *file, const char *path, Error *error);
+
+/* Sets one key of [daemon], as a flag does. */
+bool config_set(Config *config, const char *key, const char *value, Error *error);
+
+/* Sets one quota from a number, or from text as in the file if `text` is not NULL. */
+bool quota_set(Quota *quota, Text key, uint64_t number, const char *text, Error *error);
+
+const Section *config_find_domain(const Config *config, const char *name);
+const Section *config_find_user(const Config *config, uid_t user);
+
+/* A user's name, or one of its domains': letters, digits, '_' and '-'. */
+bool is_domain_word(Text word);

@@ -1,0 +1,25 @@
+/* Hands out ranges of addresses. It moves on before it goes back, so a stale pointer stays stale.
+ */
+#pragma once
+
+#include "daemon/broker/list.h"
+
+typedef struct {
+    ListNode node;
+    uint64_t address, size;
+} Range;
+
+typedef struct {
+    List ranges; /* a circle in order of address, turned so that the newest is last */
+    Range edge;  /* empty, at the arena's end, where addresses wrap */
+    uint64_t start, cursor;
+} Arena;
+
+void arena_init(Arena *arena, uint64_t start, uint64_t size);
+
+/* Every size in an arena must be a multiple of the alignment that its addresses need. */
+bool arena_take(Arena *arena, Range *range, uint64_t size);
+
+static inline void arena_return(Range *range) {
+    list_remove(&range->node);
+}

@@ -1,0 +1,43 @@
+/* A worker as the broker sees it: a child process, a channel to it, and a pipe with its output. */
+#pragma once
+
+#include "daemon/broker/link.h"
+#include "daemon/broker/types.h"
+#include "daemon/worker/command.h"
+
+/* Whoever has the worker at present: its device while it is a spare, and then a context. */
+typedef struct {
+    void (*ready)(Process *process, const Ready *ready);
+    /* Any other report but its last words. False if it makes no sense. */
+    bool (*report)(Process *process, const Record *report);
+    void (*output)(Process *process, Text text);
+    /* It can touch no memory any more. The owner must forget it. */
+    void (*ended)(Process *process, const Error *why);
+} ProcessOwner;
+
+struct Process {
+    Device *device;
+    const ProcessOwner *owner;
+    Context *context;
+    bool ready;
+
+    Link link;
+    uv_process_t child;
+    uv_poll_t output_poll;
+    int output;
+    unsigned open_handles;
+    bool killed, reaped;
+    Error last_words;
+};
+
+Process *process_start(Device *device, const ProcessOwner *owner, Error *error);
+
+/* Its end comes later, from the loop. */
+void process_kill(Process *process);
+
+static inline bool process_is_dying(const Process *process) {
+    return process->killed || process->link.channel.ended;
+}
+
+/* Hands its owner what it has printed so far. */
+void process_read_output(Process *process);

@@ -1,0 +1,67 @@
+#include "daemon/broker/image/inspect.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+
+#include "protocol/memfd.h"
+
+#define FATBIN_MAGIC "\x50\xed\x55\xba"
+#define FATBIN_WRAPPER_MAGIC "\xb1\x43\x62\x46"
+#define UTF8_MARK "\xef\xbb\xbf"
+
+const char *image_format_name(ImageFormat format) {
+    return format == FORMAT_PTX ? "ptx" : format == FORMAT_CUBIN ? "cubin" : "fatbin";
+}
+
+void image_add_variable(ImageFacts *facts, Text symbol, bool writable) {
+    static const char *const constants[] = {"$", "_$_", "__unnamed_", "__cudart_", "__const_$"};
+    for (size_t i = 0; i < LENGTH(constants); i++)
+        if (text_starts_with(symbol, constants[i]))
+            return;
+    facts->has_state |= writable;
+    symbols_add(&facts->variables, symbol, (Text){0});
+}
+
+static bool inspect_copy(Text image, uint64_t limit, ImageFacts *facts, Error *error) {
+    if (text_starts_with(image, ELFMAG)) {
+        facts->format = FORMAT_CUBIN;
+        return inspect_cubin(image, facts, error);
+    }
+    if (text_starts_with(image, FATBIN_MAGIC)) {
+        facts->format = FORMAT_FATBIN;
+        return inspect_fatbin(image, limit, facts, error);
+    }
+    if (text_starts_with(image, FATBIN_WRAPPER_MAGIC))
+        return refuse(error, BAD_MODULE,
+                      "this is a fatbin's wrapper, which points into another process; send the "
+                      "fatbin itself");
+    if (text_starts_with(image, "\xff\xfe") || text_starts_with(image, "\xfe\xff"))
+        return refuse(error, BAD_MODULE, "the image is UTF-16 text; save PTX as UTF-8");
+    facts->format = FORMAT_PTX;
+    return inspect_ptx(image, facts, error);
+}
+
+bool image_inspect(Text image, uint64_t limit, ImageFacts *facts, Error *error) {
+    *facts = (ImageFacts){.memfd = -1};
+    if (image.length == 0)
+        return refuse(error, BAD_MODULE, "the image is empty");
+    SHA256Data((const uint8_t *)image.data, image.length, facts->sha256);
+    if (text_starts_with(image, UTF8_MARK))
+        image = (Text){image.data + strlen(UTF8_MARK), image.length - strlen(UTF8_MARK)};
+
+    facts->size = image.length;
+    facts->memfd = memfd_from("gantry-image", image.data, image.length, error);
+    char *copy = facts->memfd < 0 ? NULL : memfd_map(facts->memfd, image.length + 1, error);
+    if (!copy)
+        return false;
+    bool passed = inspect_copy((Text){copy, image.length}, limit, facts, error);
+    munmap(copy, image.length + 1);
+    return passed && ((symbols_sort(&facts->variables) && symbols_sort(&facts->kernels)) ||
+                      refuse_no_memory(error));
+}
+
+void image_facts_deinit(ImageFacts *facts) {
+    close_descriptor(&facts->memfd);
+    symbols_deinit(&facts->variables);
+    symbols_deinit(&facts->kernels);
+}

@@ -1,0 +1,41 @@
+/*
+ * Lays a launch's arguments out as its kernel's parameters. Hierarchies and reducers point to
+ * memory whose size is known only once all the arguments are, so they are filled in afterwards.
+ */
+#pragma once
+
+#include "daemon/broker/plan/reducer.h"
+#include "daemon/broker/request.h"
+
+enum {
+    /* Of each of hierarchies, reducers and tensor maps. */
+    MAX_SPECIAL_ARGUMENTS = 16
+};
+
+typedef struct {
+    ReducerPlan plan;
+    size_t offset;
+    uint64_t destination; /* 0 for the reply */
+} PendingReducer;
+
+typedef struct {
+    Request *request;
+    Task *task;
+    const Kernel *kernel;
+    const LaunchPlan *plan; /* NULL when a replay changes an argument */
+
+    size_t hierarchy_count, reducer_count, tensor_map_count;
+    size_t hierarchies[MAX_SPECIAL_ARGUMENTS];
+    PendingReducer reducers[MAX_SPECIAL_ARGUMENTS];
+    TensorMap tensor_maps[MAX_SPECIAL_ARGUMENTS];
+    char parameters[MAX_PARAMETER_BYTES];
+} Arguments;
+
+void arguments_init(Arguments *arguments, Request *request, Task *task, const Kernel *kernel,
+                    const LaunchPlan *plan);
+
+/* Sets one parameter. */
+bool arguments_set(Arguments *arguments, uint32_t index, Value argument);
+
+/* Gives the task the memory that its hierarchies and reducers need, and points them to it. */
+bool arguments_bind(Arguments *arguments);

@@ -1,0 +1,149 @@
+#include "daemon/broker/queue/task.h"
+
+#include "daemon/broker/plan/launch.h"
+#include "daemon/broker/plan/move.h"
+
+void task_release(Task *task) {
+    if (task->staging)
+        block_return(task->staging);
+    workspace_unref(&task->workspace);
+    instance_unref(&task->instance);
+    *task = (Task){
+        .steps = task->steps, .uses = task->uses, .columns = task->columns, .fixed = task->fixed};
+    bytes_truncate(&task->steps, 0);
+    bytes_truncate(&task->uses, 0);
+    bytes_truncate(&task->columns, 0);
+    bytes_truncate(&task->fixed, 0);
+}
+
+void task_deinit(Task *task) {
+    task_release(task);
+    bytes_deinit(&task->steps);
+    bytes_deinit(&task->uses);
+    bytes_deinit(&task->columns);
+    bytes_deinit(&task->fixed);
+}
+
+bool task_is_broken(const Task *task) {
+    return task->steps.failed || task->uses.failed || task->columns.failed || task->fixed.failed;
+}
+
+bool task_stage(Task *task, uint64_t output_bytes, Setback *setback) {
+    task->staging =
+        heap_take(task->context, POOL_STAGING, TASK_STATUS_BYTES + output_bytes, setback);
+    if (task->staging)
+        memset(block_data(task->staging), 0, TASK_STATUS_BYTES);
+    return task->staging;
+}
+
+/* Steps */
+
+void task_add_builtin(Task *task, const BuiltinLaunch *launch) {
+    LaunchStep step = {
+        .module = BUILTIN_MODULE,
+        .kernel = launch->kernel,
+        .parameter_bytes = launch->params_size,
+        .shape = {.grid = {launch->grid, 1, 1},
+                  .block = {launch->block, 1, 1},
+                  .cluster = launch->cluster > 1 ? (Dim3){launch->cluster, 1, 1} : (Dim3){0},
+                  .shared = launch->shared_bytes},
+    };
+    size_t start = RECORD_BEGIN(&task->steps, STEP_LAUNCH, &step);
+    bytes_append(&task->steps, &launch->params, launch->params_size);
+    record_end(&task->steps, start);
+}
+
+void task_add_zeroing(Task *task, uint64_t address, uint64_t size) {
+    if (size)
+        RECORD_APPEND(&task->steps, STEP_ZERO, (&(CopyStep){.to = address, .size = size}));
+}
+
+bool task_add_copy(Task *task, const View *to, const View *from, Error *error) {
+    BuiltinLaunch launch;
+    if (!move_plan_copy(to, from, &launch, error))
+        return false;
+    if (to->count == 0)
+        return true;
+    bool on_host = to->address >= HOST_ARENA && from->address >= HOST_ARENA;
+    CopyStep step = {
+        .to = to->address, .from = from->address, .size = to->count * dtype_size(to->dtype)};
+    if (to->stride == 1 && from->stride == 1 && !on_host)
+        RECORD_APPEND(&task->steps, STEP_COPY, &step);
+    else
+        task_add_builtin(task, &launch);
+    return true;
+}
+
+/* Results */
+
+static Text staged_view(const Task *task) {
+    size_t size = task->view.count * dtype_size(task->view.dtype);
+    return (Text){size ? task_output(task) : NULL, size};
+}
+
+bool task_conclude(Task *task, Error *error) {
+    if (task->rewritten && task->rewritten->buffer)
+        buffer_note_rewrite(task->rewritten->buffer, task->rewritten_address, task->rewritten_size);
+    if (!task->staging)
+        return true;
+    if (task->kind == TASK_WRITE_VARIABLE)
+        instance_journal(task->instance, task->variable, task->view.address, staged_view(task));
+
+    uint64_t *word = block_data(task->staging), status = *word;
+    if (status == 0)
+        return true;
+    *word = 0;
+    return task->kind == TASK_REDUCE ? reduce_check_status(status, task->view.count, error)
+                                     : launch_check_status(status, error);
+}
+
+static uint64_t element_at(const char *place, gantry_dtype dtype) {
+    uint64_t bits = 0;
+    memcpy(&bits, place, dtype_size(dtype));
+    return bits;
+}
+
+static void pack_values(const Task *task, const Column *column, Container *map) {
+    const ReduceResult *layout = &column->layout;
+    const char *values = task_output(task) + layout->values_offset;
+    const char *indices = task_output(task) + layout->indices_offset;
+    pack_binary(pack_key(map, "data"), values, column->bytes);
+    if (layout->has_indices)
+        pack_binary(pack_key(map, "indices"), indices,
+                    column->bytes / dtype_size(layout->dtype) * sizeof(int64_t));
+    if (!layout->op || task->shape.rank)
+        return;
+    pack_element(pack_key(map, "value"), layout->dtype, element_at(values, layout->dtype));
+    if (layout->has_indices)
+        pack_element(pack_key(map, "index"), GANTRY_I64, element_at(indices, GANTRY_I64));
+}
+
+static void pack_column(const Task *task, const Column *column, Container map) {
+    const ReduceResult *layout = &column->layout;
+    if (layout->op) {
+        pack_string(pack_key(&map, "op"), op_name(layout->op));
+        pack_string(pack_key(&map, "dtype"), dtype_name(layout->dtype));
+    }
+    if (!task->in_place) {
+        pack_values(task, column, &map);
+        return;
+    }
+    pack_unsigned(pack_key(&map, "offset"), layout->values_offset);
+    if (layout->has_indices)
+        pack_unsigned(pack_key(&map, "indices_offset"), layout->indices_offset);
+}
+
+void task_pack(const Task *task, Container *reply) {
+    if (task->kind == TASK_READ) {
+        pack_string(pack_key(reply, "dtype"), dtype_name(task->view.dtype));
+        pack_unsigned(pack_key(reply, "count"), task->view.count);
+        pack_binary(pack_key(reply, "data"), staged_view(task).data, staged_view(task).length);
+    }
+    if (task->kind == TASK_REDUCE)
+        pack_shape(pack_key(reply, "shape"), &task->shape);
+    if (bytes_length(&task->columns)) {
+        Container results = pack_array(pack_key(reply, "results"));
+        bytes_for_each (const Column, column, &task->columns)
+            pack_column(task, column, pack_map(pack_item(&results)));
+    }
+}

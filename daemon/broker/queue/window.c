@@ -1,0 +1,244 @@
+#include "daemon/broker/queue/window.h"
+
+#include "daemon/broker/broker.h"
+#include "daemon/broker/client.h"
+
+enum {
+    /* Keeps a slot well under the thousand launches at which the driver would block the worker. */
+    WINDOW_BYTES = 64 << 10,
+    /* Beyond this, each of a client's streams gets one at a time: others queue behind it all. */
+    CLIENT_WINDOW = 4 * SLOT_WINDOW,
+};
+
+void windows_reset(Context *context) {
+    for (size_t i = 0; i < SLOT_COUNT; i++) {
+        context->slots[i] = (Slot){0};
+        context->free_slots[i] = (uint8_t)(SLOT_COUNT - 1 - i);
+    }
+    context->free_slot_count = SLOT_COUNT;
+}
+
+static uint16_t slot_index(const Stream *stream) {
+    return (uint16_t)(stream->slot - stream->context->slots);
+}
+
+/* Submitting */
+
+bool window_has_room(const Stream *stream) {
+    const Work *last = list_last(Work, &stream->window, in_stream);
+    /* A sync goes last, since it may clear a failure that the worker would still skip work for. */
+    return !last || (last->kind != KIND_SYNC && stream->window_count < SLOT_WINDOW &&
+                     stream->window_bytes < WINDOW_BYTES &&
+                     stream->client->in_flight < CLIENT_WINDOW && stream->context->free_slot_count);
+}
+
+bool window_admits(Work *work, Setback *setback) {
+    Stream *stream = work->stream;
+    Context *context = stream->context;
+    if (context->domain->suspended)
+        return wait_for(setback, &context->gate);
+    if (work->kind == KIND_WAIT && work->mark && work->mark->state == MARK_QUEUED)
+        return wait_for(setback, &work->mark->waiters);
+    if (!context_ready(context, setback) ||
+        (work->task.instance && !instance_ready(work->task.instance, setback)) ||
+        (work->graph && !graph_ready(work->graph, stream, setback)))
+        return false;
+    return (!chores_hold_work(&context->chores) && (stream->slot || context->free_slot_count)) ||
+           wait_for(setback, &context->gate);
+}
+
+static uint64_t time_limit(const Work *work) {
+    bool only_waits = work->kind != KIND_TASK && work->kind != KIND_REPLAY;
+    uint64_t ceiling = only_waits ? UNLIMITED : work->stream->object.domain->account->quota.timeout;
+    return MIN(work->timeout ?: UNLIMITED, ceiling);
+}
+
+static void count_launches(const Work *work) {
+    uint64_t launches = work->graph ? work->graph->launch_count : work->task.parameters_at > 0;
+    work->stream->client->usage.launches += launches;
+    work->stream->object.domain->usage.launches += launches;
+    if (work->task.kernel)
+        work->task.kernel->usage.launches += launches;
+    for (size_t i = 0; work->graph && i < work->graph->step_count; i++)
+        if (work->graph->steps[i].task.kernel)
+            work->graph->steps[i].task.kernel->usage.launches++;
+}
+
+static void send_command(Work *work, bool fresh) {
+    Stream *stream = work->stream;
+    Bytes *out = link_output(&stream->context->worker->link);
+    if (work->graph)
+        graph_begin_replay(work->graph, work->recording, stream, out);
+
+    WorkCommand command = {
+        .sequence = work->sequence,
+        .slot = slot_index(stream),
+        .priority =
+            (uint16_t)MIN(stream->priority, stream->object.domain->account->quota.max_priority),
+        .flags = work->flags | (fresh ? WORK_FRESH : 0),
+    };
+    size_t start = RECORD_BEGIN(out, COMMAND_WORK, &command);
+    bytes_append(out, bytes_data(&work->task.steps), bytes_length(&work->task.steps));
+    if (work->kind == KIND_WAIT && work->mark && work->mark->state == MARK_SUBMITTED)
+        RECORD_APPEND(out, STEP_WAIT, &work->mark->place);
+    record_end(out, start);
+}
+
+void window_submit(Work *work) {
+    Stream *stream = work->stream;
+    Context *context = stream->context;
+    bool fresh = !stream->slot;
+    if (fresh) {
+        stream->slot = &context->slots[context->free_slots[--context->free_slot_count]];
+        stream->slot->tenant = stream;
+        work->started_at = context_now(context);
+    }
+    work->sequence = ++stream->slot->sequence;
+    work->flags |= work->wants_reply ? WORK_AWAITED : WORK_SPOILS;
+    if (work->kind == KIND_RECORD || work->kind == KIND_SYNC ||
+        (work->graph && work->graph->staged))
+        work->flags |= WORK_AWAITED;
+    if (time_limit(work) != UNLIMITED)
+        work->flags |= WORK_LIMITED;
+    send_command(work, fresh);
+
+    list_append(&stream->window, &work->in_stream);
+    stream->window_count++;
+    stream->window_bytes += bytes_length(&work->task.steps);
+    stream->client->in_flight++;
+    if (context->in_flight++ == 0)
+        context_touch(context);
+    count_launches(work);
+    if (work->kind == KIND_RECORD)
+        mark_submit(work->mark, slot_index(stream), work->sequence);
+}
+
+/* Ending */
+
+static void vacate_slot(Stream *stream) {
+    Context *context = stream->context;
+    if (context->free_slot_count == 0)
+        waiters_wake(&context->gate, NULL);
+    context->free_slots[context->free_slot_count++] = (uint8_t)slot_index(stream);
+    stream->slot->tenant = NULL;
+    stream->slot = NULL;
+}
+
+static void finish_through(Stream *stream, uint64_t sequence) {
+    Context *context = stream->context;
+    object_ref(stream);
+    list_for_each (Work, work, &stream->window, in_stream) {
+        if (work->sequence > sequence) {
+            work->started_at = context_now(context);
+            break;
+        }
+        if (work->flags & WORK_PRINTS && context->worker)
+            process_read_output(context->worker);
+        if (work->graph)
+            graph_end_replay(work->graph);
+        stream->window_count--;
+        stream->window_bytes -= bytes_length(&work->task.steps);
+        stream->client->in_flight--;
+        context->in_flight--;
+        work_finish(work);
+    }
+    if (stream->window_count == 0)
+        vacate_slot(stream);
+    if (!list_is_empty(&stream->queue))
+        stream_schedule(stream);
+    object_unref(stream);
+    if (context->in_flight == 0)
+        chores_send(context);
+}
+
+void window_empty(Stream *stream) {
+    finish_through(stream, UINT64_MAX);
+}
+
+static Work *find_work(Stream *stream, uint64_t sequence) {
+    list_for_each (Work, work, &stream->window, in_stream)
+        if (work->sequence == sequence)
+            return work;
+    return NULL;
+}
+
+bool window_report(Context *context, const WorkReport *report) {
+    Stream *stream = report->slot < SLOT_COUNT ? context->slots[report->slot].tenant : NULL;
+    Work *work = stream ? find_work(stream, report->sequence) : NULL;
+    if (!work)
+        return false;
+    Text message = RECORD_TAIL(report);
+    Error error;
+    switch (report->record.type) {
+    case REPORT_PROGRESS:
+        finish_through(stream, report->sequence);
+        return true;
+    case REPORT_TIME:
+        work->time_ns = report->nanoseconds;
+        return true;
+    case REPORT_FAILURE:
+        error_set(&error, report->code ?: GANTRY_E_DRIVER, "%.*s", (int)message.length,
+                  message.data);
+        work->failure = work->failure ?: failure_new(&error);
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Watching */
+
+static Work *front_of(const Slot *slot) {
+    return slot->tenant ? list_first(Work, &slot->tenant->window, in_stream) : NULL;
+}
+
+static void sample(Context *context) {
+    uint64_t elapsed = MIN(context_now(context) - context->sampled_at, 2 * REVIEW_INTERVAL);
+    context->sampled_at = context_now(context);
+    for (size_t i = 0; context->in_flight && i < SLOT_COUNT; i++) {
+        const Work *work = front_of(&context->slots[i]);
+        if (!work)
+            continue;
+        uint64_t share = elapsed / (SLOT_COUNT - context->free_slot_count);
+        work->stream->client->usage.gpu_ns += share;
+        context->domain->usage.gpu_ns += share;
+        if (work->task.kernel)
+            work->task.kernel->usage.gpu_ns += share;
+    }
+}
+
+static void stop_if_overdue(Context *context, Work *work) {
+    uint64_t limit = time_limit(work);
+    if (context_now(context) - work->started_at < limit)
+        return;
+    Error why;
+    error_set(&why, GANTRY_E_TIMEOUT, "%s was stopped after %g s, its %s", work_label(work),
+              (double)limit / SECOND,
+              limit == work->timeout ? "timeout" : "domain's timeout quota");
+    work->blamed = true;
+    context_stop(context, &why);
+}
+
+void windows_review(Context *context) {
+    bool all_abandoned = context->in_flight;
+    sample(context);
+    for (size_t i = 0; context->in_flight && i < SLOT_COUNT; i++) {
+        Work *work = front_of(&context->slots[i]);
+        if (!work)
+            continue;
+        const Client *client = work->stream->client;
+        all_abandoned &= client->gone &&
+                         context_now(context) - client->gone_at >= context_config(context)->grace;
+        if (context->state == CONTEXT_SERVING)
+            stop_if_overdue(context, work);
+    }
+    if (all_abandoned)
+        context_stop(context, &(Error){GANTRY_E_CANCELLED,
+                                       .message = "work ran on after its client had gone"});
+}
+
+void windows_stop_client(Client *client, const Error *why) {
+    list_for_each (Stream, stream, &client->streams, in_client)
+        if (stream->window_count)
+            context_stop(stream->context, why);
+}

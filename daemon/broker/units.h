@@ -1,0 +1,16 @@
+/* Values as people write them in the config file: `4G`, `1.5s`, `yes`, `none`. */
+#pragma once
+
+#include "protocol/base.h"
+#include "protocol/error.h"
+
+typedef enum {
+    UNIT_COUNT,
+    UNIT_SIZE,
+    UNIT_DURATION,
+    UNIT_PRIORITY,
+    UNIT_FLAG,
+    UNIT_DRIVER,
+} Unit;
+
+bool unit_parse(Unit unit, const char *key, const char *text, uint64_t *value, Error *error);
