@@ -2,8 +2,12 @@
  * Copies a matrix with Hopper's tensor memory accelerator, a box at a time by way of shared memory.
  * Boxes may hang over the edges: the engine clips them.
  *
- * Both arguments are tensor maps of f32 with a box of 32 by 32. The grid has a block of one thread
- * for each box: for 100 rows of 72, grid 3,4 and block 1. docs/kernels.md shows the call.
+ * Both maps are of f32 with a box of 32 by 32, and the grid has a block for each box.
+ *
+ *     gantry alloc a f32 100x72
+ *     gantry alloc b f32 100x72
+ *     gantry launch tma_copy.ptx tma_copy --grid 3,4 --block 1 \
+ *         tensormap:@a:32x32 tensormap:@b:32x32
  */
 #include <gantry/kernel.cuh>
 

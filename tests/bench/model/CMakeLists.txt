@@ -1,0 +1,5 @@
+set(kernels ${GANTRY_TEST_KERNELS_DIR}/bench-model.ptx)
+gantry_nvcc(${kernels} kernels.cu -ptx -arch=compute_90)
+add_executable(bench-model EXCLUDE_FROM_ALL main.c ${kernels})
+target_link_libraries(bench-model PRIVATE rig m)
+add_dependencies(benchmarks bench-model)
