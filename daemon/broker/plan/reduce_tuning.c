@@ -64,8 +64,7 @@ bool reduce_check_tuning(const ReduceTuning *tuning, const ReduceDevice *device,
                       tuning->cluster);
     if (tuning->cluster > device->max_cluster)
         return refuse(error, INVALID,
-                      "tuning cluster=%" PRIu64 " is over this device's limit of %" PRIu32
-                      " blocks",
+                      "tuning cluster=%" PRIu64 " is over the limit of %" PRIu32 " blocks",
                       tuning->cluster, device->max_cluster);
     if (tuning->grid % tuning->cluster != 0)
         return refuse(error, INVALID,

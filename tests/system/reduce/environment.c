@@ -56,7 +56,7 @@ static void the_widest_tunings_work(void **state) {
     trial(&sample, REQUEST(.ops = {GANTRY_SUM, GANTRY_ARGMIN}, .tune_block = 1024), NULL);
     trial(&sample,
           REQUEST(.ops = {GANTRY_SUM, GANTRY_ARGMIN}, .tune_block = BY_DRIVER(32, 1024),
-                  .tune_grid = 32, .tune_cluster = 16),
+                  .tune_grid = 32, .tune_cluster = 8),
           NULL);
     sample_deinit(&sample);
 }

@@ -1,0 +1,1 @@
+gantry_test(reduce-plans SOURCES plans.c LIBRARIES plan)
