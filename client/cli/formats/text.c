@@ -26,6 +26,7 @@ typedef struct {
     size_t field_count, field_capacity;
     size_t line, rows;
     size_t first_line, first_fields; /* of the first row */
+    bool ends_in_delimiter;          /* the first row does, so all must */
 } Reader;
 
 static Span trimmed(Span span) {
@@ -43,8 +44,16 @@ static Span take_line(Span *rest) {
         line.end++;
     bool crlf = rest->end - line.end >= 2 && line.end[0] == '\r' && line.end[1] == '\n';
     rest->start = line.end + (line.end < rest->end) + crlf;
-    const char *comment = memchr(line.start, '#', (size_t)(line.end - line.start));
-    return (Span){line.start, comment ?: line.end};
+    return line;
+}
+
+static bool is_empty(Span span) {
+    return span.start == span.end;
+}
+
+static Span unquoted(Span span) {
+    bool quoted = span.end - span.start >= 2 && *span.start == '"' && span.end[-1] == '"';
+    return quoted ? trimmed((Span){span.start + 1, span.end - 1}) : span;
 }
 
 static bool add_field(Reader *reader, Span field) {
@@ -55,34 +64,61 @@ static bool add_field(Reader *reader, Span field) {
             return complain(reader->problem, "out of memory at line %zu", reader->line);
         reader->fields = fields;
     }
-    reader->fields[reader->field_count++] = trimmed(field);
+    reader->fields[reader->field_count++] = unquoted(trimmed(field));
+    return true;
+}
+
+/* A spreadsheet's failed formula looks like a comment, and would silently take its row along. */
+static bool check_comment(const Reader *reader, Span comment) {
+    static const char *const failures[] = {"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                           "#NUM!",   "#REF!", "#VALUE!"};
+    for (size_t i = 0; i < LENGTH(failures); i++)
+        if ((size_t)(comment.end - comment.start) >= strlen(failures[i]) &&
+            memcmp(comment.start, failures[i], strlen(failures[i])) == 0)
+            return complain(reader->problem,
+                            "line %zu: %s is a spreadsheet's error; write a number or nan",
+                            reader->line, failures[i]);
     return true;
 }
 
 static bool split(Reader *reader, Span line) {
     char delimiter = reader->options->delimiter;
+    bool quoted = false;
     reader->field_count = 0;
     for (const char *start = line.start, *at = start;; at++) {
-        if (at < line.end && (delimiter ? *at != delimiter : !isspace((unsigned char)*at)))
+        bool last = at == line.end || (*at == '#' && !quoted);
+        quoted ^= !last && *at == '"';
+        if (!last && (quoted || (delimiter ? *at != delimiter : !isspace((unsigned char)*at))))
             continue;
         if ((delimiter || at > start) && !add_field(reader, (Span){start, at}))
             return false;
-        if (at == line.end)
-            return true;
+        if (last)
+            return check_comment(reader, (Span){at, line.end});
         start = at + 1;
     }
 }
 
+static bool row_is_blank(const Reader *reader) {
+    for (size_t i = 0; i < reader->field_count; i++)
+        if (!is_empty(reader->fields[i]))
+            return false;
+    return true;
+}
+
 static const char *advice(const Reader *reader, const char *token) {
-    const char *separator = strpbrk(token, ",;|\t ");
-    if (separator && !reader->options->delimiter)
-        return "; if that separates columns, give it with --delimiter (the decimal sign is '.')";
-    if (separator)
-        return "; numbers have '.' as their decimal sign, and no separators inside";
-    if (strpbrk(token, "\"'"))
-        return "; numbers are written without quotes";
-    return reader->rows ? "; to read only some columns, use --columns"
-                        : "; to pass over a header, use --skip-rows, or --columns for labels";
+    if (strpbrk(token, ",;|\t"))
+        return "; check --delimiter, and that numbers have '.' as their decimal sign and no "
+               "separators inside";
+    return reader->rows || strpbrk(token, "0123456789")
+               ? "; write it plainly or as nan, or leave its column out with --columns"
+               : "; pass over a header with --skip-rows, or over labels with --columns";
+}
+
+static bool complain_of_gap(const Reader *reader, size_t line, size_t column) {
+    return complain(reader->problem,
+                    "line %zu: column %zu is empty; write nan for a missing value, or choose "
+                    "others with --columns",
+                    line, column);
 }
 
 static bool add_value(Reader *reader, size_t column) {
@@ -99,10 +135,7 @@ static bool add_value(Reader *reader, size_t column) {
     Span field = reader->fields[column];
     size_t length = (size_t)(field.end - field.start);
     if (length == 0)
-        return complain(reader->problem,
-                        "line %zu: column %zu is empty; write nan for a missing value, or choose "
-                        "others with --columns",
-                        reader->line, column);
+        return complain_of_gap(reader, reader->line, column);
     char token[MAX_TOKEN + 1];
     *(char *)mempcpy(token, field.start, MIN(length, MAX_TOKEN)) = '\0';
     NumberStatus status = length > MAX_TOKEN
@@ -130,13 +163,22 @@ static bool add_columns(Reader *reader, ColumnRange range) {
     return true;
 }
 
+static bool add_all_columns(Reader *reader) {
+    size_t last = reader->field_count - 1;
+    bool ends_in_delimiter = is_empty(reader->fields[last]);
+    if (reader->rows == 0)
+        reader->ends_in_delimiter = ends_in_delimiter;
+    if (reader->ends_in_delimiter && !ends_in_delimiter)
+        return complain_of_gap(reader, reader->first_line, reader->first_fields - 1);
+    return add_columns(reader, (ColumnRange){0, (int64_t)(last - reader->ends_in_delimiter)});
+}
+
 static bool add_row(Reader *reader) {
     const ReadOptions *options = reader->options;
     for (size_t i = 0; i < options->column_ranges; i++)
         if (!add_columns(reader, options->columns[i]))
             return false;
-    if (!options->column_ranges &&
-        !add_columns(reader, (ColumnRange){0, (int64_t)reader->field_count - 1}))
+    if (!options->column_ranges && !add_all_columns(reader))
         return false;
     if (reader->rows++ == 0) {
         reader->first_line = reader->line;
@@ -150,9 +192,9 @@ static bool add_row(Reader *reader) {
 
 static bool read_rows(Reader *reader, Span rest) {
     while (rest.start < rest.end) {
-        Span line = take_line(&rest), content = trimmed(line);
-        if (++reader->line > reader->options->skip_rows && content.start < content.end &&
-            !(split(reader, line) && add_row(reader)))
+        Span line = take_line(&rest);
+        if (++reader->line > reader->options->skip_rows &&
+            !(split(reader, line) && (row_is_blank(reader) || add_row(reader))))
             return false;
     }
     return true;

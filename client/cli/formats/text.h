@@ -1,6 +1,7 @@
 /*
  * Rows of numbers as numpy.loadtxt reads them: '#' begins a comment, blank lines are passed over,
- * all rows are equally long, and a single row or column is a vector.
+ * all rows are equally long, and a single row or column is a vector. What spreadsheets add is taken
+ * too: quotes, a delimiter at the end of every row, and rows of nothing but delimiters.
  */
 #pragma once
 
