@@ -23,17 +23,25 @@ enum {
 
 #define CELL(index) (*cell_of(warp, lane, in->operands[index]))
 
-static void shuffle(Warp *warp, const Instruction *in, unsigned lane) {
-    int self = (int)lane, b = (int)(CELL(3) & 31);
-    int segment = (int)(CELL(4) >> 8 & 31), start = self & segment;
-    int bound = start | ((int)(CELL(4) & 31) & ~segment);
-    int source = in->variant == SHUFFLE_UP          ? self - b
-                 : in->variant == SHUFFLE_DOWN      ? self + b
-                 : in->variant == SHUFFLE_BUTTERFLY ? self ^ b
-                                                    : start | (b & ~segment);
-    bool in_range = in->variant == SHUFFLE_UP ? source >= bound : source <= bound;
-    CELL(0) = warp->offers[in_range ? source : self];
-    CELL(1) = in_range;
+/* The threads are in one frame. */
+static void shuffle(Warp *warp, const Instruction *restrict in, Lanes lanes) {
+    Frame frame = warp->frames[first_lane(lanes)];
+    uint64_t *values = row_in(warp, frame, in->operands[0]),
+             *found = row_in(warp, frame, in->operands[1]);
+    const uint64_t *bs = row_in(warp, frame, in->operands[3]),
+                   *cs = row_in(warp, frame, in->operands[4]);
+    for_each_lane(lane, lanes) {
+        int self = (int)lane, b = (int)(bs[lane] & 31);
+        int segment = (int)(cs[lane] >> 8 & 31), start = self & segment;
+        int bound = start | ((int)(cs[lane] & 31) & ~segment);
+        int source = in->variant == SHUFFLE_UP          ? self - b
+                     : in->variant == SHUFFLE_DOWN      ? self + b
+                     : in->variant == SHUFFLE_BUTTERFLY ? self ^ b
+                                                        : start | (b & ~segment);
+        bool in_range = in->variant == SHUFFLE_UP ? source >= bound : source <= bound;
+        values[lane] = warp->offers[in_range ? source : self];
+        found[lane] = in_range;
+    }
 }
 
 static Lanes offering(const Warp *warp, Lanes group, Type type, uint64_t value) {
@@ -88,7 +96,7 @@ static void move_matrices(Warp *warp, const Instruction *in, unsigned lane) {
 static void take_result(Warp *warp, const Instruction *in, unsigned lane, Lanes group) {
     switch (in->variant) {
     case SHUFFLE_UP ... SHUFFLE_INDEX:
-        shuffle(warp, in, lane);
+        shuffle(warp, in, 1U << lane);
         break;
     case VOTE_ALL ... BALLOT:
         CELL(0) = tally(warp, in, group);
@@ -131,7 +139,7 @@ void collectives_settle(Warp *warp) {
     }
 }
 
-static void meet(Warp *warp, const Instruction *in, Lanes lanes) {
+static void meet(Warp *warp, const Instruction *restrict in, Lanes lanes) {
     const uint64_t *offers = ROW(in->outputs), *masks = ROW(in->count - 1);
     Lanes named = 0;
     for_each_lane(lane, lanes) {
@@ -144,10 +152,12 @@ static void meet(Warp *warp, const Instruction *in, Lanes lanes) {
         warp_hold(warp, lanes);
         warp->gathering |= lanes;
         collectives_settle(warp);
-        return;
-    }
-    for_each_lane(lane, lanes) {
-        take_result(warp, in, lane, warp->members[lane] & warp->live);
+    } else if (in->variant >= SHUFFLE_UP && in->variant <= SHUFFLE_INDEX) {
+        shuffle(warp, in, lanes);
+    } else {
+        for_each_lane(lane, lanes) {
+            take_result(warp, in, lane, warp->members[lane] & warp->live);
+        }
     }
 }
 

@@ -27,7 +27,7 @@ static void branch_by_index(Warp *warp, const Instruction *in, Lanes lanes) {
 
 void *slot_bytes(const Warp *warp, Frame frame, unsigned lane, Slot slot) {
     if (slot.in_row)
-        return cell_in(warp, frame, lane, slot.row);
+        return &row_in(warp, frame, slot.row)[lane];
     return warp->local + lane * warp->local_stride + frame.local + slot.offset;
 }
 

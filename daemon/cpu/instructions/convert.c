@@ -37,6 +37,9 @@ static uint64_t converted_element(const Instruction *in, uint64_t bits) {
     double value = float_input(in, from, bits);
     if (to.kind & INTEGER)
         return integer_from_float(in, value);
+    /* An H100's cvt.rna only cuts a NaN short, which may leave an infinity. */
+    if (in->rounding == ROUND_AWAY && isnan(value))
+        return bits & ~low_mask((uint64_t)(from.fraction_bits - to.fraction_bits));
     return float_output(in, to,
                         in->modifiers & INTEGRAL ? whole_number(value, in->rounding) : value);
 }
@@ -48,7 +51,8 @@ static uint64_t converted(const Instruction *in, uint64_t a, uint64_t b) {
         return converted_element(in, a);
     uint64_t high = from.elements > 1 ? element_of(from, a, 1) : a;
     uint64_t low = from.elements > 1 ? element_of(from, a, 0) : b;
-    return converted_element(in, high) << in->type.bits | converted_element(in, low);
+    unsigned width = in->type.bits == 8 ? 8 : 16;
+    return converted_element(in, high) << width | converted_element(in, low);
 }
 
 static uint64_t packed_saturated(Type type, uint64_t a, uint64_t b, uint64_t rest) {
@@ -57,17 +61,13 @@ static uint64_t packed_saturated(Type type, uint64_t a, uint64_t b, uint64_t res
     return (rest << width | (high & low_mask(width))) << width | (low & low_mask(width));
 }
 
-LANEWISE(copy, a);
+LANEWISE(copy_lanes, a);
 LANEWISE(resize, extend(type, extend(in->source_type, a)));
 LANEWISE(convert, converted(in, a, b));
 LANEWISE(pack_saturating, packed_saturated(type, a, b, c));
 
 /* Either side may be a vector of narrower registers. */
-static void move(Warp *warp, const Instruction *in, Lanes lanes) {
-    if (in->count == 2) {
-        copy(warp, in, lanes);
-        return;
-    }
+static void regroup(Warp *warp, const Instruction *in, Lanes lanes) {
     unsigned inputs = in->count - in->outputs;
     unsigned input_bits = in->type.bits / inputs, output_bits = in->type.bits / in->outputs;
     for_each_lane(lane, lanes) {
@@ -77,6 +77,15 @@ static void move(Warp *warp, const Instruction *in, Lanes lanes) {
         for (unsigned i = 0; i < in->outputs; i++)
             ROW(i)[lane] = whole >> (i * output_bits);
     }
+}
+
+static void move(Warp *warp, const Instruction *in, Lanes lanes) {
+    if (in->count > 2)
+        regroup(warp, in, lanes);
+    else if (lanes == ALL_LANES)
+        memmove(ROW(0), ROW(1), sizeof(Row));
+    else
+        copy_lanes(warp, in, lanes);
 }
 
 const Opcode convert_opcodes[] = {

@@ -18,6 +18,12 @@ double float_input(const Instruction *in, Type type, uint64_t bits) {
     return float_value(type, flushes(in, type) ? float_flush(type, bits) : bits);
 }
 
+/* Whether it is below the normal numbers once rounded to all their digits. Doubled, it has them. */
+static bool underflows(Type type, double value, Rounding rounding) {
+    uint64_t doubled = float_bits(type, 2 * value, rounding);
+    return (doubled >> type.fraction_bits & low_mask(type.exponent_bits)) <= 1;
+}
+
 uint64_t float_output(const Instruction *in, Type type, double value) {
     if (in->modifiers & SAT)
         value = value > 0 ? MIN(value, 1) : 0;
@@ -25,8 +31,9 @@ uint64_t float_output(const Instruction *in, Type type, double value) {
         value = 0;
     if (in->modifiers & SATFINITE && fabs(value) > float_largest(type))
         value = copysign(float_largest(type), value);
-    uint64_t bits = float_bits(type, value, in->rounding);
-    return flushes(in, type) ? float_flush(type, bits) : bits;
+    if (flushes(in, type) && underflows(type, value, in->rounding))
+        value = copysign(0, value);
+    return float_bits(type, value, in->rounding);
 }
 
 static void apply_to_elements(Warp *warp, const Instruction *in, Lanes lanes, Formula *formula) {
@@ -78,10 +85,13 @@ static double sum_rounded_to_odd(double a, double b) {
     return nextafter(sum, error > 0 ? INFINITY : -INFINITY);
 }
 
-static double fused(Type type, double a, double b, double c) {
-    if (type.kind == SINGLE)
+/* Rounding twice in one direction does no harm. */
+static double fused(const Instruction *in, double a, double b, double c) {
+    if (in->type.kind == DOUBLE || in->rounding != ROUND_NEAREST)
+        return fma(a, b, c);
+    if (in->type.kind == SINGLE && !(in->modifiers & FTZ))
         return fmaf((float)a, (float)b, (float)c);
-    return type.kind == DOUBLE ? fma(a, b, c) : sum_rounded_to_odd(a * b, c);
+    return sum_rounded_to_odd(a * b, c);
 }
 
 double float_minimum(double a, double b) {
@@ -119,7 +129,7 @@ static double fast_quotient(double a, double b) {
 FORMULA(add, a + b);
 FORMULA(subtract, a - b);
 FORMULA(multiply, (a * b));
-FORMULA(multiply_add, fused(in->type, a, b, c));
+FORMULA(multiply_add, fused(in, a, b, c));
 FORMULA(divide, a / b);
 FORMULA(divide_fast, fast_quotient(a, b));
 FORMULA(negate, -a);

@@ -5,20 +5,31 @@ static void fence(UNUSED Warp *warp, UNUSED const Instruction *in, UNUSED Lanes 
     atomic_thread_fence(memory_order_seq_cst);
 }
 
-static void load(Warp *warp, const Instruction *restrict in, Lanes lanes) {
-    Type type = in->type;
-    size_t size = type_bytes(type);
-    Access access = {warp, in, in->space, size * in->vector};
-    const uint64_t *base = ROW(in->vector);
+/* Returns a digest of what it read, and where. */
+ALWAYS_INLINE uint64_t load_elements(Warp *warp, const Instruction *restrict in, Lanes lanes,
+                                     size_t size, unsigned count) {
+    Type type = {in->type.kind, (uint8_t)(8 * size)};
+    Access access = {warp, in, in->space, size * count};
+    const uint64_t *base = ROW(count);
     uint64_t *first = ROW(0), seen = 0;
     for_each_lane(lane, lanes) {
         uint64_t address = base[lane] + in->offset;
         const uint8_t *from = reach(&access, lane, address);
         first[lane] = extend(type, load_bits(from, size));
-        for (unsigned i = 1; i < in->vector; i++)
+        for (unsigned i = 1; i < count; i++)
             ROW(i)[lane] = extend(type, load_bits(from + i * size, size));
         seen += address + first[lane];
     }
+    return seen;
+}
+
+/* The commonest shapes get loops of their own. */
+static void load(Warp *warp, const Instruction *in, Lanes lanes) {
+    size_t size = type_bytes(in->type);
+    uint64_t seen = in->vector == 1 && size == 4 ? load_elements(warp, in, lanes, 4, 1)
+                    : in->vector == 1 && size == 8
+                        ? load_elements(warp, in, lanes, 8, 1)
+                        : load_elements(warp, in, lanes, size, in->vector);
     if (in->modifiers & ORDERED) {
         atomic_thread_fence(memory_order_acquire);
         warp_poll(warp, in, seen);

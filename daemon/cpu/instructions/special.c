@@ -50,6 +50,8 @@ enum {
     X(LANES_ABOVE, "%lanemask_gt", ~low_mask(lane + 1)) \
     X(LANES_FROM, "%lanemask_ge", ~low_mask(lane))
 
+#define ALL(X) X(THREAD, "%tid", ) WITH_AXES(X) UNIFORM(X) TIMERS(X) PER_LANE(X)
+
 #define AS_CONSTANT(constant, name, value) constant,
 #define AS_NAME(constant, name, value) name,
 #define AS_CASE(constant, name, value) \
@@ -58,8 +60,7 @@ enum {
 #define AS_AXIS_CASE(constant, name, value) AS_CASE(constant, name, (value).axis[axis])
 
 enum {
-    THREAD,
-    WITH_AXES(AS_CONSTANT) UNIFORM(AS_CONSTANT) TIMERS(AS_CONSTANT) PER_LANE(AS_CONSTANT)
+    ALL(AS_CONSTANT)
 };
 
 enum {
@@ -67,8 +68,7 @@ enum {
 };
 
 bool special_named(Span name, uint32_t *special) {
-    static const char *const names[] = {"%tid", WITH_AXES(AS_NAME) UNIFORM(AS_NAME) TIMERS(AS_NAME)
-                                                    PER_LANE(AS_NAME)};
+    static const char *const names[] = {ALL(AS_NAME)};
     const char *end = name.start + name.length;
     bool has_axis = name.length > 2 && end[-2] == '.' && end[-1] >= 'x' && end[-1] <= 'z';
     name.length -= has_axis ? 2 : 0;

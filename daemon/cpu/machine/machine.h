@@ -119,14 +119,14 @@ static inline uint64_t *row_of(const Warp *warp, Operand operand) {
     return operand >= 0 ? warp->rows[operand] : warp->constants[~operand].lanes;
 }
 
-/* An operand of any one thread, in the given frame. */
-static inline uint64_t *cell_in(const Warp *warp, Frame frame, unsigned lane, Operand operand) {
-    return operand >= 0 ? &warp->stack[frame.rows + (uint32_t)operand][lane]
-                        : &warp->constants[~operand].lanes[lane];
+static inline uint64_t *row_in(const Warp *warp, Frame frame, Operand operand) {
+    return operand >= 0 ? warp->stack[frame.rows + (uint32_t)operand]
+                        : warp->constants[~operand].lanes;
 }
 
+/* An operand of one thread, running or not. */
 static inline uint64_t *cell_of(const Warp *warp, unsigned lane, Operand operand) {
-    return cell_in(warp, warp->frames[lane], lane, operand);
+    return &row_in(warp, warp->frames[lane], operand)[lane];
 }
 
 static inline const Instruction *awaited_instruction(const Warp *warp, unsigned lane) {
