@@ -1,0 +1,19 @@
+# Unfused, so that the references can give the same bits.
+set(ptx ${GANTRY_TEST_KERNELS_DIR}/differential.ptx)
+gantry_nvcc(${ptx} kernels/all.cu -ptx -arch=sm_90 -lineinfo -fmad=false)
+set(fatbin ${GANTRY_TEST_KERNELS_DIR}/differential-lz4.fatbin)
+add_custom_command(OUTPUT ${fatbin} DEPENDS ${ptx} VERBATIM
+  COMMAND ${GANTRY_NVCC} -fatbin -arch=compute_90 --compress-mode=speed ${ptx} -o ${fatbin})
+add_custom_target(differential-ptx DEPENDS ${ptx} ${fatbin})
+add_compile_options(-ffp-contract=off)
+configure_file(instructions.txt ${GANTRY_TEST_KERNELS_DIR}/instructions.txt COPYONLY)
+
+add_library(differential-devices STATIC devices.c)
+target_link_libraries(differential-devices PUBLIC harness)
+
+gantry_test(differential-kernels
+  SOURCES algorithms.c cooperation.c kernels.c language.c LIBRARIES differential-devices)
+add_dependencies(test-differential-kernels differential-ptx)
+gantry_test(differential-instructions SOURCES instructions.c samples.c LIBRARIES differential-devices)
+gantry_test(differential-behaviour SOURCES behaviour.c LIBRARIES harness)
+add_dependencies(test-differential-behaviour differential-ptx examples)
