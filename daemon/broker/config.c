@@ -113,6 +113,21 @@ bool quota_set(Quota *quota, Text key, uint64_t number, const char *text, Error 
     return unit_parse(setting->unit, setting->key, text ?: digits, place_of(quota, setting), error);
 }
 
+static void print_section(const char *title, const Setting *settings, const void *base, FILE *out) {
+    fprintf(out, "[%s]\n", title);
+    for (const Setting *setting = settings; setting->key; setting++) {
+        fprintf(out, "%s = ", setting->key);
+        unit_print(setting->unit, *place_of((void *)base, setting), out);
+        fputc('\n', out);
+    }
+}
+
+void config_print(const Config *config, FILE *out) {
+    print_section("daemon", daemon_settings, config, out);
+    print_section("limits", limit_settings, config, out);
+    print_section("default", quota_settings, &config->quota, out);
+}
+
 /* People */
 
 static bool parse_principal(const char *word, Principal *principal, Error *error) {

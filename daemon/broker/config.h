@@ -96,6 +96,9 @@ void config_deinit(Config *config);
 /* Applies a file to a fresh config. A message begins with "PATH:LINE: ". */
 bool config_read(Config *config, FILE *file, const char *path, Error *error);
 
+/* The settings of [daemon], [limits] and [default], but for the lists of people, as a file. */
+void config_print(const Config *config, FILE *out);
+
 /* Sets one key of [daemon], as a flag does. */
 bool config_set(Config *config, const char *key, const char *value, Error *error);
 

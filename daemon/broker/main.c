@@ -14,11 +14,12 @@ enum {
     OPTION_DRIVER,
     OPTION_CPU_DEVICES,
     OPTION_CHECK,
+    OPTION_PRINT_CONFIG,
 };
 
 typedef struct {
     Flags flags;
-    bool check;
+    bool check, print;
 } CommandLine;
 
 static const char *checked(struct argp_state *state, const char *key, const char *value) {
@@ -46,6 +47,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_CHECK:
         line->check = true;
         return 0;
+    case OPTION_PRINT_CONFIG:
+        line->print = true;
+        return 0;
     case ARGP_KEY_END:
         if (line->check && !line->flags.config)
             argp_error(state, "--check needs --config FILE");
@@ -55,13 +59,16 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     }
 }
 
-static int check_config(const Flags *flags) {
+static int check_config(const CommandLine *line) {
     CLEANUP(config_deinit) Config config;
     Error error;
-    if (broker_read_config(flags, &config, &error))
-        return EXIT_SUCCESS;
-    log_event(LOG_ERR, "%s", error.message);
-    return EXIT_FAILURE;
+    if (!broker_read_config(&line->flags, &config, &error)) {
+        log_event(LOG_ERR, "%s", error.message);
+        return EXIT_FAILURE;
+    }
+    if (line->print)
+        config_print(&config, stdout);
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
@@ -74,6 +81,7 @@ int main(int argc, char **argv) {
          .doc = "What runs kernels; auto takes the CPU only where no NVIDIA driver is installed"},
         {"cpu-devices", OPTION_CPU_DEVICES, "N", .doc = "How many devices the CPU appears as"},
         {"check", OPTION_CHECK, .doc = "Only check the config file, and exit"},
+        {"print-config", OPTION_PRINT_CONFIG, .doc = "Only print the settings in force, and exit"},
         {0},
     };
     static const struct argp parser = {
@@ -84,8 +92,8 @@ int main(int argc, char **argv) {
     CommandLine line = {0};
     argp_err_exit_status = EXIT_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, &line);
-    if (line.check)
-        return check_config(&line.flags);
+    if (line.check || line.print)
+        return check_config(&line);
 
     /* Were one of these closed, a client's socket could take its place and be sent the log. */
     for (int standard = 0; standard <= STDERR_FILENO; standard++)

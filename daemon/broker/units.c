@@ -1,6 +1,7 @@
 #include "daemon/broker/units.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <strings.h>
 
@@ -62,4 +63,17 @@ bool unit_parse(Unit unit, const char *key, const char *text, uint64_t *value, E
     return look_up(units[unit].words, text, value) ||
            parse_scaled(units[unit].suffixes, text, value) ||
            refuse(error, INVALID, "%s must be %s, not \"%s\"", key, units[unit].expected, text);
+}
+
+void unit_print(Unit unit, uint64_t value, FILE *out) {
+    for (const Word *word = units[unit].words; word->text; word++)
+        if (word->value == value) {
+            fputs(word->text, out);
+            return;
+        }
+    const Word *largest = units[unit].suffixes;
+    for (const Word *suffix = largest; suffix->text; suffix++)
+        if (suffix->value > largest->value && value % suffix->value == 0)
+            largest = suffix;
+    fprintf(out, "%" PRIu64 "%s", value / largest->value, largest->text);
 }

@@ -1,6 +1,8 @@
 /* Values as people write them in the config file: `4G`, `1.5s`, `yes`, `none`. */
 #pragma once
 
+#include <stdio.h>
+
 #include "protocol/base.h"
 #include "protocol/error.h"
 
@@ -14,3 +16,4 @@ typedef enum {
 } Unit;
 
 bool unit_parse(Unit unit, const char *key, const char *text, uint64_t *value, Error *error);
+void unit_print(Unit unit, uint64_t value, FILE *out);

@@ -264,6 +264,7 @@ typedef struct {
     uint32_t max_threads, max_shared;
     Dim3 max_block, max_grid;
     uint32_t clusters, cooperative;
+    uint32_t builtin_max_cluster;
 } DeviceFacts;
 
 typedef struct {

@@ -57,6 +57,20 @@ static uint32_t largest_cluster(CUfunction kernel, const CUlaunchConfig *config)
     return 1;
 }
 
+bool kernel_allow_clusters(const Device *device, CUfunction kernel, Dim3 compiled_in,
+                           uint32_t threads, uint32_t *largest, Error *error) {
+    *largest = 1;
+    if (!device->ready.device.clusters)
+        return true;
+    if (!driver_check(
+            cu.FuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+            "allowing a kernel large clusters", error))
+        return false;
+    CUlaunchConfig config = one_cluster(compiled_in, threads, 0);
+    *largest = largest_cluster(kernel, &config);
+    return true;
+}
+
 static bool read_attributes(CUfunction kernel, KernelFacts *facts, Error *error) {
     const struct {
         CUfunction_attribute attribute;
@@ -80,7 +94,7 @@ static bool read_attributes(CUfunction kernel, KernelFacts *facts, Error *error)
 
 bool kernel_prepare(const Device *device, CUfunction kernel, Bytes *out, Error *error) {
     const DeviceFacts *limits = &device->ready.device;
-    KernelFacts facts = {.max_cluster = 1};
+    KernelFacts facts = {0};
     if (!read_attributes(kernel, &facts, error))
         return false;
 
@@ -90,14 +104,8 @@ bool kernel_prepare(const Device *device, CUfunction kernel, Bytes *out, Error *
                                           (int)facts.max_shared),
                       "allowing a kernel all shared memory", error))
         return false;
-    if (limits->clusters) {
-        if (!driver_check(
-                cu.FuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-                "allowing a kernel large clusters", error))
-            return false;
-        CUlaunchConfig config = one_cluster(facts.cluster, 1, 0);
-        facts.max_cluster = largest_cluster(kernel, &config);
-    }
+    if (!kernel_allow_clusters(device, kernel, facts.cluster, 1, &facts.max_cluster, error))
+        return false;
 
     size_t offset, size;
     while (cu.FuncGetParamInfo(kernel, facts.parameter_count, &offset, &size) == CUDA_SUCCESS)

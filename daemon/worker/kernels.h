@@ -13,3 +13,7 @@ bool kernel_prepare(const Device *device, CUfunction kernel, Bytes *out, Error *
 void append_symbol_and_name(Bytes *out, const char *symbol);
 
 ChoreFunction kernel_occupancy;
+
+/* Opts in to non-portable sizes, and says how many blocks of `threads` a cluster can then have. */
+bool kernel_allow_clusters(const Device *device, CUfunction kernel, Dim3 compiled_in,
+                           uint32_t threads, uint32_t *largest, Error *error);

@@ -116,7 +116,7 @@ int main(int argc, char **argv) {
     if (!driver_open(argv[1], &error) ||
         !device_open(&worker.device, (int)strtol(argv[2], NULL, 10), &error) ||
         !device_new_stream(&worker.device, MAX_PRIORITY, &worker.chore_stream, &error) ||
-        !modules_init(&worker.modules, &error) || !slots_init(&worker, &error) ||
+        !modules_init(&worker.modules, &worker.device, &error) || !slots_init(&worker, &error) ||
         !chores_start(&worker, spin_budget, &error))
         worker_die(&worker, &error);
 

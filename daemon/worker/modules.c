@@ -41,7 +41,7 @@ static void module_free(LoadedModule *module) {
     free(module);
 }
 
-bool modules_init(Modules *modules, Error *error) {
+bool modules_init(Modules *modules, Device *device, Error *error) {
 #define BUILTIN_NAME(constant, name) #name,
     static const char *const names[] = {BUILTIN_KERNELS(BUILTIN_NAME)};
     static CUfunction kernels[BUILTIN_COUNT];
@@ -51,10 +51,16 @@ bool modules_init(Modules *modules, Error *error) {
     if (!driver_check(cu.ModuleLoadDataEx(&builtins.handle, builtins_fatbin, 0, NULL, NULL), doing,
                       error))
         return false;
-    for (size_t i = 0; i < BUILTIN_COUNT; i++)
+    uint32_t *max_cluster = &device->ready.device.builtin_max_cluster, largest;
+    *max_cluster = UINT32_MAX;
+    for (size_t i = 0; i < BUILTIN_COUNT; i++) {
         if (!driver_check(cu.ModuleGetFunction(&kernels[i], builtins.handle, names[i]), doing,
-                          error))
+                          error) ||
+            !kernel_allow_clusters(device, kernels[i], (Dim3){0}, BUILTIN_MAX_BLOCK, &largest,
+                                   error))
             return false;
+        *max_cluster = MIN(*max_cluster, largest);
+    }
     pthread_mutex_init(&modules->lock, NULL);
     add(modules, &builtins);
     return true;

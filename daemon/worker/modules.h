@@ -4,7 +4,7 @@
 #include <uthash.h>
 
 #include "daemon/worker/chores.h"
-#include "daemon/worker/driver.h"
+#include "daemon/worker/device.h"
 
 typedef struct {
     uint64_t id;
@@ -21,7 +21,7 @@ typedef struct {
 } Modules;
 
 /* Loads the built-in module. */
-bool modules_init(Modules *modules, Error *error);
+bool modules_init(Modules *modules, Device *device, Error *error);
 
 /* The broker names only modules that are loaded, and unloads none that is in use. */
 const LoadedModule *modules_find(Modules *modules, uint64_t id);

@@ -3,10 +3,6 @@
 #include "daemon/broker/device/context.h"
 #include "daemon/broker/methods/resolve.h"
 
-enum {
-    PORTABLE_CLUSTER = 8
-};
-
 static bool read_ops(Value ops, ReduceRequest *asked, Error *error) {
     bool is_list = ops->type == MSGPACK_OBJECT_ARRAY;
     asked->op_count = is_list ? field_length(ops) : 1;
@@ -138,7 +134,7 @@ bool method_reduce(Request *request, const Fields *fields, Task *task) {
     asked.offsets = fields->segments ? &offsets : NULL;
 
     const DeviceFacts *facts = &task->context->device->facts;
-    ReduceDevice device = {facts->multiprocessors, facts->clusters ? PORTABLE_CLUSTER : 1};
+    ReduceDevice device = {facts->multiprocessors, facts->builtin_max_cluster};
     ReducePlan plan;
     if (!reduce_plan(&asked, &device, &plan, request->error))
         return false;
