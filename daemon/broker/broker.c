@@ -10,7 +10,6 @@
 #include "daemon/broker/client.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/queue/stream.h"
-#include "protocol/spin.h"
 
 /* While every hot link has a ring, sockets and timers are looked at only this often. */
 #define POLL_INTERVAL (50 * MICROSECOND)
@@ -223,27 +222,39 @@ static bool start(Broker *broker, Error *error) {
            devices_discover(broker, error);
 }
 
+bool broker_init(Broker *broker, const Flags *flags) {
+    *broker = (Broker){.flags = *flags, .spin = spin_new(SECOND)};
+    int status = uv_loop_init(&broker->loop);
+    if (status < 0) {
+        log_event(LOG_ERR, "cannot make an event loop: %s", uv_strerror(status));
+        return false;
+    }
+    prepare(broker);
+    Error error;
+    if (!start(broker, &error))
+        broker_fail(broker, &error);
+    return true;
+}
+
 /* The loop */
 
-static void run_loop(Broker *broker) {
+bool broker_turn(Broker *broker) {
     Links *links = &broker->links;
-    Spin spin = spin_new(SECOND);
-    uint64_t polled_at = 0;
-    while (!is_done(broker)) {
-        links->now = monotonic_ns();
-        bool active = links_serve(links);
-        streams_advance(broker);
-        bool needs_polling = links_flush(links, broker->config.spin);
+    links->now = monotonic_ns();
+    bool active = links_serve(links);
+    streams_advance(broker);
+    bool needs_polling = links_flush(links, broker->config.spin);
 
-        if (list_is_empty(&links->hot)) {
-            uv_run(&broker->loop, UV_RUN_ONCE);
-        } else if (needs_polling || links->now - polled_at >= (active ? 4 : 1) * POLL_INTERVAL) {
-            polled_at = links->now;
-            uv_run(&broker->loop, UV_RUN_NOWAIT);
-        }
-        if (active || !spin_again(&spin))
-            spin_renew(&spin);
+    if (list_is_empty(&links->hot)) {
+        uv_run(&broker->loop, UV_RUN_ONCE);
+    } else if (needs_polling ||
+               links->now - broker->polled_at >= (active ? 4 : 1) * POLL_INTERVAL) {
+        broker->polled_at = links->now;
+        uv_run(&broker->loop, UV_RUN_NOWAIT);
     }
+    if (active || !spin_again(&broker->spin))
+        spin_renew(&broker->spin);
+    return !is_done(broker);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused) {
@@ -252,7 +263,7 @@ static void close_handle(uv_handle_t *handle, void *unused) {
         uv_close(handle, NULL);
 }
 
-static void tidy_up(Broker *broker) {
+int broker_deinit(Broker *broker) {
     uv_walk(&broker->loop, close_handle, NULL);
     uv_run(&broker->loop, UV_RUN_DEFAULT);
     uv_loop_close(&broker->loop);
@@ -263,20 +274,5 @@ static void tidy_up(Broker *broker) {
     work_pool_deinit(broker);
     msgpack_zone_free(broker->zone);
     config_deinit(&broker->config);
-}
-
-int broker_run(Broker *broker, const Flags *flags) {
-    *broker = (Broker){.flags = *flags};
-    int status = uv_loop_init(&broker->loop);
-    if (status < 0) {
-        log_event(LOG_ERR, "cannot make an event loop: %s", uv_strerror(status));
-        return EXIT_FAILURE;
-    }
-    prepare(broker);
-    Error error;
-    if (!start(broker, &error))
-        broker_fail(broker, &error);
-    run_loop(broker);
-    tidy_up(broker);
     return broker->exit_status;
 }

@@ -9,6 +9,7 @@
 
 #include "daemon/broker/device/devices.h"
 #include "daemon/broker/listener.h"
+#include "protocol/spin.h"
 
 #define REVIEW_INTERVAL (10 * MILLISECOND)
 
@@ -27,6 +28,8 @@ typedef struct {
 struct Broker {
     uv_loop_t loop;
     Links links;
+    Spin spin;
+    uint64_t polled_at;
     BrokerPhase phase;
     int exit_status;
     Flags flags;
@@ -52,8 +55,14 @@ struct Broker {
 /* The defaults, then the file, then the flags. Deinit the config whether or not it succeeds. */
 bool broker_read_config(const Flags *flags, Config *config, Error *error);
 
-/* Runs the daemon to its end, and returns its exit status. */
-int broker_run(Broker *broker, const Flags *flags);
+/* False only if there is no loop to turn. Any other failure shows in the exit status. */
+bool broker_init(Broker *broker, const Flags *flags);
+
+/* One turn of the loop, which sleeps if there is nothing to do. False once the daemon is done. */
+bool broker_turn(Broker *broker);
+
+/* Returns the daemon's exit status. */
+int broker_deinit(Broker *broker);
 
 void broker_start_serving(Broker *broker);
 void broker_fail(Broker *broker, const Error *error);

@@ -100,5 +100,9 @@ int main(int argc, char **argv) {
         if (fcntl(standard, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
     static Broker broker;
-    return broker_run(&broker, &line.flags);
+    if (!broker_init(&broker, &line.flags))
+        return EXIT_FAILURE;
+    while (broker_turn(&broker))
+        continue;
+    return broker_deinit(&broker);
 }
