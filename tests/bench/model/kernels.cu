@@ -45,12 +45,8 @@ __device__ float warp_sum(float value) {
 }
 
 /* The quickest usual way. Unlike a reducer, its rounding changes from run to run. */
-extern "C" __global__ void dot_by_hand(long long n, const float *x, const float *y, float *out) {
+__device__ void add_block(float sum, float *out) {
     __shared__ float of_warp[32];
-    float sum = 0;
-    long long threads = (long long)gridDim.x * blockDim.x;
-    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += threads)
-        sum += x[i] * y[i];
     sum = warp_sum(sum);
     if (threadIdx.x % 32 == 0)
         of_warp[threadIdx.x / 32] = sum;
@@ -62,10 +58,38 @@ extern "C" __global__ void dot_by_hand(long long n, const float *x, const float 
         atomicAdd(out, sum);
 }
 
+extern "C" __global__ void dot_by_hand(long long n, const float *x, const float *y, float *out) {
+    float sum = 0;
+    long long threads = (long long)gridDim.x * blockDim.x;
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += threads)
+        sum += x[i] * y[i];
+    add_block(sum, out);
+}
+
+/* Laid out like a view argument. */
+struct Strided {
+    const float *data;
+    long long count, stride;
+};
+
+extern "C" __global__ void dot_strided_by_hand(Strided x, Strided y, float *out) {
+    float sum = 0;
+    long long threads = (long long)gridDim.x * blockDim.x;
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < x.count; i += threads)
+        sum += x.data[i * x.stride] * y.data[i * y.stride];
+    add_block(sum, out);
+}
+
 extern "C" __global__ void dot_striding(long long n, const float *x, const float *y,
                                         gantry::reducer<float, GANTRY_SUM> out) {
     gantry::accumulator sum(out);
     gantry::loop<striding>(n, [&](long long i) { sum.add(x[i] * y[i]); });
+}
+
+extern "C" __global__ void dot_views(view<const float> x, view<const float> y,
+                                     gantry::reducer<float, GANTRY_SUM> out) {
+    gantry::accumulator sum(out);
+    gantry::loop<striding>(x.size(), [&](long long i) { sum.add(x[i] * y[i]); });
 }
 
 extern "C" __global__ void dot_partition(gantry::hierarchy h, view<const float> x,

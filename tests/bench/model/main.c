@@ -25,7 +25,8 @@ static const Variant variants[] = {
     {"saxpy_by_hand", "naxy", false, true},    {"saxpy_striding", "naxy", false, false},
     {"saxpy_partition", "haXY", false, false}, {"saxpy_direct_by_hand", "naxy", true, true},
     {"saxpy_direct", "naxy", true, false},     {"dot_by_hand", "nxyo", false, true},
-    {"dot_striding", "nxyr", false, false},    {"dot_partition", "hXYr", false, false},
+    {"dot_striding", "nxyr", false, false},    {"dot_strided_by_hand", "XYo", false, true},
+    {"dot_views", "XYr", false, false},        {"dot_partition", "hXYr", false, false},
 };
 #define VARIANT_COUNT (sizeof variants / sizeof *variants)
 
