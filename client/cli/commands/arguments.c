@@ -14,7 +14,7 @@ typedef struct {
 } Parser;
 
 static void *zeroed(const Parser *parser, size_t size) {
-    return memset(obstack_alloc(&parser->arguments->memory, (int)size), 0, size);
+    return memset(allocated(obstack_alloc(&parser->arguments->memory, (int)size)), 0, size);
 }
 
 static void *copied(const Parser *parser, const void *data, size_t size) {

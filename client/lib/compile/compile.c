@@ -136,13 +136,14 @@ static int append_part(Bytes *parts, NvrtcProgram *program,
 static int build(const Job *job, NvrtcProgram *program, Bytes *parts) {
     const Nvrtc *nvrtc = &job->nvrtc;
     const char *const *instances = job->options.instances;
-    CLEANUP(free_pointer) const char **flags = list_new(&job->flags);
-    int result = flags ? NVRTC_SUCCESS : NVRTC_OUT_OF_MEMORY;
+    int result = NVRTC_SUCCESS;
     for (size_t i = 0; !result && i < list_length(instances); i++)
         result = nvrtc->AddNameExpression(program, instances[i]);
-    if (result)
-        return result;
+    const char **flags = result ? NULL : list_new(&job->flags);
+    if (!flags)
+        return result ?: NVRTC_OUT_OF_MEMORY;
     result = nvrtc->CompileProgram(program, (int)list_length(flags), flags);
+    free(flags);
     int logged = append_part(parts, program, nvrtc->GetProgramLogSize, nvrtc->GetProgramLog);
     result = result ?: logged;
 

@@ -61,7 +61,7 @@ static bool visit(Walk *walk, Text folder, Text name) {
     if (!append_file(&header, real))
         return false;
     pack_binary(walk->key, bytes_data(&header), bytes_length(&header));
-    return scan(walk, (Text){bytes_data(&header), bytes_length(&header)}, path);
+    return scan(walk, (Text){bytes_data(&header) ?: "", bytes_length(&header)}, path);
 }
 
 static bool follow(Walk *walk, Text name, const char *includer) {

@@ -1,0 +1,12 @@
+gantry_nvcc(${GANTRY_TEST_KERNELS_DIR}/client.ptx client.cu -ptx -arch=compute_75)
+add_custom_target(client-kernels DEPENDS ${GANTRY_TEST_KERNELS_DIR}/client.ptx)
+
+add_library(client-support STATIC shell.c support.c)
+target_link_libraries(client-support PUBLIC harness util)
+foreach(name commands connection launch source tickets transfers)
+  gantry_test(client-${name} SOURCES ${name}.c LIBRARIES client-support)
+  add_dependencies(test-client-${name} client-kernels examples gantry)
+endforeach()
+if(GANTRY_SANITIZE)
+  target_compile_definitions(test-client-tickets PRIVATE SANITIZED)
+endif()
