@@ -48,7 +48,8 @@ enum {
     GANTRY_ZYX = 1 << 8,         /* the last extent of grid, block and cluster is x */
     GANTRY_SKIP_NAN = 1 << 9,    /* pass over NaN */
     GANTRY_NAN_FILL = 1 << 10,   /* a tensor map reads NaN, not zero, out of bounds */
-    GANTRY_NO_CACHE = 1 << 11    /* compile afresh, and keep nothing on disk */
+    GANTRY_NO_CACHE = 1 << 11,   /* compile afresh, and keep nothing on disk */
+    GANTRY_WRITABLE = 1 << 12    /* the domain that a buffer is shared with may write to it */
 };
 
 /* ---- Values ---------------------------------------------------------------------------------- */
@@ -202,15 +203,33 @@ GANTRY_API const gantry_info *gantry_connection_info(const gantry_connection *gp
 /* Of the latest call that returned a gantry_code, and lasts until the next. Never NULL. */
 GANTRY_API const gantry_error *gantry_last_error(const gantry_connection *gpu);
 
-/* Descriptions. Each lasts until the next call of one of these four. */
+/* Descriptions. Each lasts until the next call of one of these five. */
 GANTRY_API gantry_code gantry_devices(gantry_connection *gpu, const gantry_node **description);
 GANTRY_API gantry_code gantry_status(gantry_connection *gpu, const gantry_node **description);
 GANTRY_API gantry_code gantry_list(gantry_connection *gpu, const gantry_node **description);
+/* The same of another domain that this user manages. */
+GANTRY_API gantry_code gantry_list_domain(gantry_connection *gpu, const char *domain,
+                                          const gantry_node **description);
 GANTRY_API gantry_code gantry_show(gantry_connection *gpu, gantry_ref object,
                                    const gantry_node **description);
 
 /* Disconnects a client of this user, and stops its running work. */
 GANTRY_API gantry_code gantry_kill(gantry_connection *gpu, uint64_t client);
+
+/* A quota's name, and its new value as in the daemon's config file, or NULL for no limit. */
+typedef struct gantry_quota {
+    const char *name, *value;
+} gantry_quota;
+
+/*
+ * For these, a `domain` of NULL is the connection's own. gantry_limit makes all the changes or
+ * none, and the `reply` of its result has `limits` and `used`. Only an administrator can make
+ * changes, or suspend a domain, whose work then waits in its queues.
+ */
+GANTRY_API gantry_code gantry_limit(gantry_connection *gpu, const char *domain,
+                                    const gantry_quota *changes, size_t change_count);
+GANTRY_API gantry_code gantry_suspend(gantry_connection *gpu, const char *domain);
+GANTRY_API gantry_code gantry_resume(gantry_connection *gpu, const char *domain);
 
 /* ---- Buffers and modules --------------------------------------------------------------------- */
 
@@ -257,6 +276,17 @@ GANTRY_API gantry_code gantry_remove(gantry_connection *gpu, const char *name);
 GANTRY_API gantry_code gantry_release(gantry_connection *gpu, gantry_handle handle);
 /* Clears the mark `suspect`, which a crash leaves on the buffers that it may have damaged. */
 GANTRY_API gantry_code gantry_clear(gantry_connection *gpu, gantry_ref buffer);
+
+/* Grants a named, shareable buffer to a domain, which calls it DOMAIN/NAME. Flags: GANTRY_WRITABLE.
+ */
+GANTRY_API gantry_code gantry_share(gantry_connection *gpu, gantry_ref buffer, const char *with,
+                                    uint32_t flags);
+GANTRY_API gantry_code gantry_revoke(gantry_connection *gpu, gantry_ref buffer, const char *with);
+/*
+ * Gives a descriptor of a shareable buffer for cuMemImportFromShareableHandle: yours to close,
+ * writable, and not revocable. The result's `reply` has `allocation_bytes` and `device_uuid`.
+ */
+GANTRY_API gantry_code gantry_export(gantry_connection *gpu, gantry_ref buffer, int *descriptor);
 
 /* ---- CUDA source ----------------------------------------------------------------------------- */
 

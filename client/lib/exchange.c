@@ -61,7 +61,9 @@ static bool take_reply(gantry_connection *gpu, const Message *message, Text fram
                       message->id);
     if (ticket->state == TICKET_ABANDONED) {
         ticket_free(&gpu->tickets, ticket);
-        /* An interrupted call may have made something, which nobody else could release. */
+        /* An interrupted call may have got something, which nobody else could release. */
+        if (value_find(message->result, "descriptors"))
+            close_descriptor(&(int){channel_take_descriptor(&gpu->channel)});
         const msgpack_object *handle = value_find(message->result, "handle");
         if (handle && value_is_unsigned(handle))
             release_later(gpu, handle->via.u64);

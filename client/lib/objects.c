@@ -26,9 +26,7 @@ static bool call_bare(gantry_connection *gpu, const char *method) {
     return request_call(&request);
 }
 
-/* A method whose one field is a handle, a name or a client. */
-static bool call_about(gantry_connection *gpu, const char *method, const char *key,
-                       gantry_ref value) {
+bool call_about(gantry_connection *gpu, const char *method, const char *key, gantry_ref value) {
     Request request = request_begin(gpu, method);
     field_ref(&request.fields, key, value, request.error);
     return request_call(&request);
@@ -56,7 +54,13 @@ gantry_code gantry_status(gantry_connection *gpu, const gantry_node **descriptio
 }
 
 gantry_code gantry_list(gantry_connection *gpu, const gantry_node **description) {
-    return call_end_describing(gpu, call_begin(gpu) && call_bare(gpu, "list"), description);
+    return gantry_list_domain(gpu, NULL, description);
+}
+
+gantry_code gantry_list_domain(gantry_connection *gpu, const char *domain,
+                               const gantry_node **description) {
+    bool listed = call_begin(gpu) && call_about(gpu, "list", "domain", gantry_by_name(domain));
+    return call_end_describing(gpu, listed, description);
 }
 
 bool object_show(gantry_connection *gpu, gantry_ref object) {
@@ -66,14 +70,6 @@ bool object_show(gantry_connection *gpu, gantry_ref object) {
 gantry_code gantry_show(gantry_connection *gpu, gantry_ref object,
                         const gantry_node **description) {
     return call_end_describing(gpu, call_begin(gpu) && object_show(gpu, object), description);
-}
-
-gantry_code gantry_kill(gantry_connection *gpu, uint64_t client) {
-    if (!call_begin(gpu))
-        return call_end(gpu, false);
-    Request request = request_begin(gpu, "kill");
-    pack_unsigned(pack_key(&request.fields, "client"), client);
-    return call_end(gpu, request_call(&request));
 }
 
 bool object_alloc(gantry_connection *gpu, const gantry_buffer_options *options) {

@@ -4,6 +4,7 @@
 #include "client/lib/connection.h"
 
 /* Each leaves the daemon's reply as the connection's result. */
+bool call_about(gantry_connection *gpu, const char *method, const char *key, gantry_ref value);
 bool object_devices(gantry_connection *gpu);
 bool object_alloc(gantry_connection *gpu, const gantry_buffer_options *options);
 bool object_open(gantry_connection *gpu, const char *name);

@@ -124,6 +124,47 @@ static void a_handle_that_nobody_takes_is_released(void **state) {
     assert_int_equal(client_number("handles"), 0);
 }
 
+static void buffers_are_shared_and_exported(void **state) {
+    gantry_buffer_options x = GANTRY_INIT(gantry_buffer_options, .flags = GANTRY_SHAREABLE,
+                                          .name = "x", .dtype = GANTRY_U8);
+    assert_ok(gantry_put(gpu, &x, "\7", 1, NULL));
+    gantry_ref own = gantry_by_name("x");
+    gantry_connection *dev =
+        daemon_connect(served, GANTRY_OPTIONS(gantry_connect_options, .domain = "dev"));
+    assert_ok(gantry_share(gpu, own, "dev", 0));
+    const gantry_node *list;
+    assert_ok(gantry_list_domain(gpu, "dev", &list));
+    gantry_view lent = gantry_whole(gantry_by_name(string_at(list, "objects.0.name")));
+    assert_refused_on(dev, gantry_fill(dev, lent, gantry_int(8), NULL), DENIED, "");
+    assert_ok(gantry_revoke(gpu, own, "dev"));
+    assert_ok(gantry_share(gpu, own, "dev", GANTRY_WRITABLE));
+    assert_ok_on(dev, gantry_fill(dev, lent, gantry_int(8), NULL));
+    gantry_disconnect(dev);
+
+    int descriptor;
+    assert_ok(gantry_export(gpu, own, &descriptor));
+    assert_true(number_at(gantry_last_result(gpu)->reply, "allocation_bytes") > 0);
+    assert_int_equal(close(descriptor), 0);
+    reconnect_forwarded();
+    assert_refused(gantry_export(gpu, own, &descriptor), UNSUPPORTED, "forwarded");
+}
+
+static void domains_are_limited_and_suspended(void **state) {
+    assert_ok(gantry_limit(gpu, NULL, &(gantry_quota){"host_memory", "1M"}, 1));
+    assert_int_equal(number_at(gantry_last_result(gpu)->reply, "limits.host_memory"), 1 << 20);
+    /* There is no room for a bounce buffer now, which must not matter. */
+    static char large[5 << 20];
+    vector_of(GANTRY_U8, sizeof large, large);
+    assert_int_equal(domain_number("host_bytes"), 0);
+    assert_ok(gantry_limit(gpu, NULL, &(gantry_quota){"host_memory", NULL}, 1));
+    assert_null(node_at(gantry_last_result(gpu)->reply, "limits.host_memory"));
+
+    assert_ok(gantry_suspend(gpu, NULL));
+    assert_true(domain_number("suspended"));
+    assert_ok(gantry_resume(gpu, NULL));
+    assert_false(domain_number("suspended"));
+}
+
 static void collect(void *context, const char *text, size_t length, uint64_t dropped) {
     strncat(context, text, length);
 }
@@ -213,6 +254,8 @@ int main(void) {
         system_test(what_cannot_be_sent_costs_only_its_call),
         system_test(answers_last_as_long_as_the_header_says),
         system_test(a_handle_that_nobody_takes_is_released),
+        system_test(buffers_are_shared_and_exported),
+        system_test(domains_are_limited_and_suspended),
         system_test(output_arrives_before_the_launch_returns),
         system_test(a_child_cannot_use_or_harm_the_connection),
         system_test(a_lost_daemon_is_an_error_and_no_signal),
