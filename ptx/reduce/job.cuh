@@ -123,17 +123,22 @@ DEVICE Span span_of(const ReduceParams &params, const Team &team, uint64_t segme
                                               : span_between_offsets(params, team, segment);
 }
 
+/* __threadfence is sequentially consistent, which is slower and more than a hand-over needs. */
+DEVICE void fence() {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
 /* True in the one block that arrives last, which then sees what the others wrote before. */
 DEVICE bool arrives_last(const ReduceParams &params, const Job &job, uint32_t expected) {
     __syncthreads();
     bool last = false;
     if (threadIdx.x == 0) {
-        __threadfence();
+        fence();
         /* The last arrival wraps the count to zero. */
         last = atomicInc((uint32_t *)params.scratch.arrivals + job.meeting, expected - 1) ==
                expected - 1;
         if (last)
-            __threadfence();
+            fence();
     }
     return __syncthreads_or(last);
 }

@@ -68,8 +68,8 @@ DEVICE Partial join_cluster(const Reducer &r, const Team &team, const Teams &tea
         };
         own = join_warp(r, team, join_each(r, teams.cluster * team.width, WARP_THREADS, load));
     }
-    /* No block may leave, or use its slots again, until they have been read. */
-    __cluster_barrier_arrive();
+    /* No block may leave until its slots have been read. Nothing is published, so no fence. */
+    __cluster_barrier_arrive_relaxed();
     __cluster_barrier_wait();
 #else
     __trap();

@@ -79,8 +79,8 @@ bool reduce_plan(const ReduceRequest *request, const ReduceDevice *device, Reduc
                  Error *error);
 
 /*
- * All three are device addresses and multiples of 8; one that the plan does not use may be 0.
- * The status is a uint64_t that starts at zero.
+ * All three are device addresses, and one that the plan does not use may be 0. They are multiples
+ * of 8, but an output of one column need only suit its dtype. The status is a uint64_t of zero.
  */
 void reduce_bind(ReducePlan *plan, uint64_t output, uint64_t scratch, uint64_t status);
 

@@ -56,7 +56,7 @@ static void the_widest_tunings_work(void **state) {
     trial(&sample, REQUEST(.ops = {GANTRY_SUM, GANTRY_ARGMIN}, .tune_block = 1024), NULL);
     trial(&sample,
           REQUEST(.ops = {GANTRY_SUM, GANTRY_ARGMIN}, .tune_block = BY_DRIVER(32, 1024),
-                  .tune_grid = 32, .tune_cluster = 8),
+                  .tune_grid = 32, .tune_cluster = 16),
           NULL);
     sample_deinit(&sample);
 }
@@ -132,6 +132,18 @@ static void results_go_to_a_buffer_in_columns(void **state) {
     assert_refused(gantry_reduce(gpu, &request, NULL), INVALID, "64");
 }
 
+static void one_column_goes_to_any_element_of_its_dtype(void **state) {
+    gantry_view bytes = vector_of(GANTRY_I8, 3, (int8_t[]){1, 7, 3});
+    gantry_view maxima = vector_of(GANTRY_I8, 3, (int8_t[]){-1, -1, -1});
+    reduced(
+        REQUEST(.from = bytes, .ops = {GANTRY_MAX}, .to = gantry_slice(maxima.object, 1, 2, 1)));
+    int8_t written[3];
+    assert_ok(gantry_read(gpu, maxima, written, sizeof written, NULL));
+    assert_memory_equal(written, ((int8_t[]){-1, 7, -1}), sizeof written);
+    assert_reduce_refused(INVALID, "i64", .from = bytes, .ops = {GANTRY_SUM},
+                          .to = vector_of(GANTRY_F64, 1, NULL));
+}
+
 static void results_may_not_land_on_their_input(void **state) {
     gantry_view data = vector_of(GANTRY_I64, 4, NULL);
     assert_reduce_refused(INVALID, "overlap", .from = data, .ops = {GANTRY_SUM},
@@ -171,6 +183,7 @@ int main(void) {
         system_test(a_tuning_is_checked),
         system_test(scratch_may_be_the_callers),
         system_test(results_go_to_a_buffer_in_columns),
+        system_test(one_column_goes_to_any_element_of_its_dtype),
         system_test(results_may_not_land_on_their_input),
         system_test(results_arrive_in_stream_order),
         system_test(bad_offsets_in_forgotten_work_reach_sync),
