@@ -82,7 +82,7 @@ const struct argp read_argp = {
             OPTION("delimiter", KEY_DELIMITER, "CHAR", "Between columns (default: white space)"),
             OPTION("skip-rows", KEY_SKIP_ROWS, "N", "Pass over the first N lines"),
             OPTION("columns", KEY_COLUMNS, "LIST",
-                   "Only these, from 0: 1,3 or 2-5, or -1 for the last"),
+                   "Only these, from 0: 1,3 or 2-5; -1 is the last"),
             {0}},
 };
 

@@ -235,6 +235,10 @@ gantry_code gantry_connect(const gantry_connect_options *options, gantry_connect
 void gantry_disconnect(gantry_connection *gpu) {
     if (!gpu)
         return;
+    /* Closing is not enough while a child has a copy of the socket. */
+    connection_enter(gpu);
+    if (!gpu->end.code)
+        shutdown(gpu->channel.socket, SHUT_RDWR);
     watch_close(&gpu->watch);
     channel_deinit(&gpu->channel);
     host_unmap_all(gpu);

@@ -18,7 +18,7 @@ typedef struct {
 /* `description` is that of the view's buffer or module. */
 bool pieces_move(gantry_connection *gpu, const Transfer *transfer, const gantry_node *description);
 
-/* The most data that should travel inside one request. */
+/* The most data that should travel inside one request. With a header, it still fits in 1 MiB. */
 static inline size_t inline_piece(const gantry_connection *gpu) {
-    return MIN(gpu->max.data, MIB);
+    return MIN(gpu->max.data, 1000 * KIB);
 }

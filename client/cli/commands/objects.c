@@ -64,7 +64,7 @@ static void print_object(const gantry_node *object) {
 
 static int run_show(Cli *cli, void *options) {
     const char *name = cli->args[0];
-    bool is_file = strchr(name, '/') || (is_module_file(name) && access(name, F_OK) == 0);
+    bool is_file = is_module_file(name) && access(name, F_OK) == 0;
     gantry_ref ref = is_file ? gantry_by_handle(module_load(cli, name, NULL, options, NULL))
                              : gantry_by_name(parse_name(name));
     gantry_connection *gpu = cli_connect(cli);

@@ -5,7 +5,7 @@
 
 #include "client/lib/compile/cache.h"
 #include "client/lib/compile/headers.h"
-#include "client/lib/compile/nvrtc.h"
+#include "client/lib/compile/standard.h"
 #include "client/lib/objects.h"
 #include "protocol/pack.h"
 
@@ -108,6 +108,7 @@ static void choose_flags(Job *job) {
 static bool make_key(const Job *job, Bytes *key) {
     const gantry_compile_options *options = &job->options;
     Text source = {bytes_data(&job->source), bytes_length(&job->source)};
+    pack_string(key, GANTRY_VERSION);
     pack_signed(key, job->nvrtc.major);
     pack_signed(key, job->nvrtc.minor);
     pack_binary(key, bytes_data(&job->flags), bytes_length(&job->flags));
@@ -163,7 +164,7 @@ static bool run_nvrtc(const Job *job, Bytes *parts, Error *error) {
     const Nvrtc *nvrtc = &job->nvrtc;
     NvrtcProgram *program;
     int result =
-        nvrtc->CreateProgram(&program, bytes_data(&job->source), job->options.path, 0, NULL, NULL);
+        create_standard_program(nvrtc, &program, bytes_data(&job->source), job->options.path);
     if (!result) {
         result = build(job, program, parts);
         nvrtc->DestroyProgram(&program);

@@ -150,8 +150,8 @@ static void buffers_are_shared_and_exported(void **state) {
 }
 
 static void domains_are_limited_and_suspended(void **state) {
-    assert_ok(gantry_limit(gpu, NULL, &(gantry_quota){"host_memory", "1M"}, 1));
-    assert_int_equal(number_at(gantry_last_result(gpu)->reply, "limits.host_memory"), 1 << 20);
+    assert_ok(gantry_limit(gpu, NULL, &(gantry_quota){"host_memory", "3M"}, 1));
+    assert_int_equal(number_at(gantry_last_result(gpu)->reply, "limits.host_memory"), 3 << 20);
     /* There is no room for a bounce buffer now, which must not matter. */
     static char large[5 << 20];
     vector_of(GANTRY_U8, sizeof large, large);
@@ -195,6 +195,34 @@ static void a_child_cannot_use_or_harm_the_connection(void **state) {
     assert_int_equal(status, 0);
     assert_ok(gantry_finish(gpu, ticket));
     assert_works();
+}
+
+static void a_child_does_not_keep_the_connection_alive(void **state) {
+    vector_of(GANTRY_U8, 1, NULL);
+    int leash[2];
+    assert_int_equal(pipe(leash), 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(close(leash[1]) || read(leash[0], &(char){0}, 1));
+    reconnect(NULL);
+    eventually(domain_number("buffers") == 0);
+    close(leash[0]);
+    close(leash[1]);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
+static void a_client_that_is_turned_away_is_told_why(void **state) {
+    gantry_connection *clients[8];
+    gantry_code code = GANTRY_OK;
+    size_t count = 0;
+    while (!code && count < sizeof clients / sizeof(void *))
+        code = gantry_connect(GANTRY_OPTIONS(gantry_connect_options, .socket = served->socket),
+                              &clients[count++]);
+    assert_refused_on(clients[count - 1], code, LIMIT, "max_clients");
+    while (count)
+        gantry_disconnect(clients[--count]);
+    eventually(gantry_status(gpu, NULL) == GANTRY_OK &&
+               gantry_node_length(node_at(gantry_last_result(gpu)->reply, "clients")) == 1);
 }
 
 static void a_lost_daemon_is_an_error_and_no_signal(void **state) {
@@ -258,10 +286,12 @@ int main(void) {
         system_test(domains_are_limited_and_suspended),
         system_test(output_arrives_before_the_launch_returns),
         system_test(a_child_cannot_use_or_harm_the_connection),
+        system_test(a_child_does_not_keep_the_connection_alive),
+        system_test(a_client_that_is_turned_away_is_told_why),
         system_test(a_lost_daemon_is_an_error_and_no_signal),
         system_test(nothing_is_left_behind),
     };
     return run_system_tests("client connection", tests,
-                            "[limits]\nmax_items = 10000\nmax_frame = 2M\n"
+                            "[limits]\nmax_clients = 8\nmax_items = 10000\nmax_frame = 2M\n"
                             "max_data = 1M\nmax_module = 1M\n");
 }

@@ -105,11 +105,15 @@ static void launches_are_repeated_and_timed(void **state) {
 static void tensor_maps_are_made(void **state) {
 #define TMA "gantry launch $EXAMPLES/tma_copy.ptx tma_copy --grid 2,2 --block 1 "
     assert_runs("seq 1600 | gantry put a - --dtype f32 --shape 40x40; gantry alloc b f32 1600");
+    if (served->on_cpu) {
+        assert_exits(1, TMA "tensormap:@a:32x32 tensormap:@a:32x32", "no tensor maps");
+        skip_because("the CPU device has no tensor maps");
+    }
+    assert_exits(1, TMA "tensormap:@a:32x32:swizzle=7 tensormap:@a:32x32", "swizzle");
     assert_prints(TMA "tensormap:@a:32x32:swizzle=128:l2_promotion=64:nan_fill "
                       "tensormap:@b:32x32:shape=40x40:strides=40x1:steps=1x1:swizzle=128\n"
                       "gantry reduce sum,argmax @b",
                   "1280800 1599 1600\n");
-    assert_exits(1, TMA "tensormap:@a:32x32:swizzle=7 tensormap:@a:32x32", "swizzle");
 }
 
 static void reduce_prints_operators_as_columns(void **state) {

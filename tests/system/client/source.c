@@ -59,6 +59,14 @@ static void headers_of_gantry_and_the_toolkit_are_found(void **state) {
         "4\n");
 }
 
+static void the_usual_c_headers_can_be_included(void **state) {
+    need_nvrtc();
+    assert_prints("printf '#include <%s>\\n' stdio.h stdint.h cstdint cfloat limits.h math.h > "
+                  "k.cu\n" VALUE_CU LAUNCH
+                  "'-DVALUE=sizeof(std::uint64_t) + CHAR_BIT + (FLT_MAX < INFINITY)'",
+                  "17\n");
+}
+
 static void a_changed_header_is_noticed(void **state) {
     need_nvrtc();
     assert_prints("mkdir -p src far near; cd src; echo '#include \"own.h\"' > k.cu\n" VALUE_CU
@@ -115,6 +123,7 @@ int main(void) {
         shell_test(source_is_launched_and_loaded),
         shell_test(templates_are_instantiated_by_name),
         shell_test(headers_of_gantry_and_the_toolkit_are_found),
+        shell_test(the_usual_c_headers_can_be_included),
         shell_test(a_changed_header_is_noticed),
         shell_test(the_cache_gives_back_only_what_is_sound),
         shell_test(a_missing_nvrtc_is_explained),
