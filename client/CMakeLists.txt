@@ -1,2 +1,6 @@
+option(GANTRY_CLI "Build the gantry command, which needs jansson" ON)
+
 add_subdirectory(lib)
-add_subdirectory(cli)
+if(GANTRY_CLI)
+  add_subdirectory(cli)
+endif()

@@ -6,20 +6,28 @@ static const char integers[] = "#include <cuda/std/cstdint>\n"
                                "using ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t, ::uintptr_t;\n"
                                "}\n";
 
+/* Not from <cuda/std/cmath>, which takes seconds to compile. */
 static const char mathematics[] = "#ifndef INFINITY\n"
                                   "#define INFINITY __int_as_float(0x7f800000)\n"
-                                  "#endif\n"
-                                  "#ifndef NAN\n"
                                   "#define NAN __int_as_float(0x7fc00000)\n"
                                   "#endif\n"
                                   "#ifndef M_PI\n"
                                   "#define M_PI 3.14159265358979323846\n"
                                   "#endif\n";
 
+static const char floats[] = "#ifndef FLT_MAX\n"
+                             "#define FLT_MIN 0x1p-126f\n"
+                             "#define FLT_MAX 0x1.fffffep127f\n"
+                             "#define FLT_EPSILON 0x1p-23f\n"
+                             "#define DBL_MIN 0x1p-1022\n"
+                             "#define DBL_MAX 0x1.fffffffffffffp1023\n"
+                             "#define DBL_EPSILON 0x1p-52\n"
+                             "#endif\n";
+
 /* X(name, text): as <name.h> and as <cname>. */
 #define STANDARD_HEADERS(X)                    \
     X(assert, "")                              \
-    X(float, "#include <cuda/std/cfloat>\n")   \
+    X(float, floats)                           \
     X(limits, "#include <cuda/std/climits>\n") \
     X(math, mathematics)                       \
     X(stddef, "")                              \

@@ -31,13 +31,16 @@ static File write_array(const Array *array, Format format) {
 
 /* The array as JSON, or the problem. A copy of the exact size lets ASan see a read beyond it. */
 static File outcome(const char *bytes, size_t size, ReadOptions options) {
-    CLEANUP(free_string) char *copy = memcpy(malloc(size ?: 1), bytes, size);
-    CLEANUP(array_deinit) Array array;
+    char *copy = malloc(size ?: 1);
+    Array array;
     Problem problem;
     File file = {0};
-    if (array_read(copy, size, &options, &array, &problem))
-        return write_array(&array, FORMAT_JSON);
-    snprintf(file.data, sizeof file.data, "%s", problem.message);
+    if (array_read(memcpy(copy, bytes, size), size, &options, &array, &problem))
+        file = write_array(&array, FORMAT_JSON);
+    else
+        snprintf(file.data, sizeof file.data, "%s", problem.message);
+    array_deinit(&array);
+    free(copy);
     return file;
 }
 

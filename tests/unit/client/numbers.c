@@ -13,27 +13,27 @@
 static void encoding_refuses_what_does_not_fit(void **state) {
     const struct {
         gantry_dtype dtype;
-        gantry_number number;
         bool fits;
+        gantry_number number;
         uint64_t bits;
     } cases[] = {
-        {GANTRY_I8, gantry_int(-128), true, 0x80},
-        {GANTRY_I8, gantry_int(-129), false, 0},
-        {GANTRY_I8, gantry_uint(128), false, 0},
-        {GANTRY_U8, gantry_int(-1), false, 0},
-        {GANTRY_U64, gantry_uint(UINT64_MAX), true, UINT64_MAX},
-        {GANTRY_I64, gantry_uint(UINT64_C(1) << 63), false, 0},
-        {GANTRY_U64, gantry_float(0x1p64), false, 0},
-        {GANTRY_I32, gantry_float(-3), true, 0xfffffffd},
-        {GANTRY_I32, gantry_float(2.5), false, 0},
-        {GANTRY_I32, gantry_float(NAN), false, 0},
-        {GANTRY_F16, gantry_float(65519), true, 0x7bff},
-        {GANTRY_F16, gantry_int(65520), false, 0},
-        {GANTRY_F16, gantry_float(-INFINITY), true, 0xfc00},
+        {GANTRY_I8, true, gantry_int(-128), 0x80},
+        {GANTRY_I8, false, gantry_int(-129), 0},
+        {GANTRY_I8, false, gantry_uint(128), 0},
+        {GANTRY_U8, false, gantry_int(-1), 0},
+        {GANTRY_U64, true, gantry_uint(UINT64_MAX), UINT64_MAX},
+        {GANTRY_I64, false, gantry_uint(UINT64_C(1) << 63), 0},
+        {GANTRY_U64, false, gantry_float(0x1p64), 0},
+        {GANTRY_I32, true, gantry_float(-3), 0xfffffffd},
+        {GANTRY_I32, false, gantry_float(2.5), 0},
+        {GANTRY_I32, false, gantry_float(NAN), 0},
+        {GANTRY_F16, true, gantry_float(65519), 0x7bff},
+        {GANTRY_F16, false, gantry_int(65520), 0},
+        {GANTRY_F16, true, gantry_float(-INFINITY), 0xfc00},
         /* Just above a tie, by a bit that a double does not hold. */
-        {GANTRY_F32, gantry_uint((UINT64_C(1) << 60) + (UINT64_C(1) << 36) + 1), true, 0x5d800001},
-        {GANTRY_F32, {{0}, GANTRY_NIL}, false, 0},
-        {99, gantry_int(1), false, 0},
+        {GANTRY_F32, true, gantry_uint((UINT64_C(1) << 60) + (UINT64_C(1) << 36) + 1), 0x5d800001},
+        {GANTRY_F32, false, {{0}, GANTRY_NIL}, 0},
+        {99, false, gantry_int(1), 0},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         uint64_t bits = 0;
