@@ -1,0 +1,280 @@
+/*
+ * The frame decoder with dispatch: a real broker in this process, with real workers on the CPU
+ * device. An input is all that one client sends, to a domain that has one other client, the module
+ * `m` (kernels.cu) and the buffers `x`, `f` and `offsets`.
+ *
+ * Each request must get one reply, no worker may crash, and once the clients have gone the books
+ * must be as they were. Whatever never comes about ends in libFuzzer's timeout.
+ */
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "daemon/broker/broker.h"
+#include "daemon/broker/catalog/image.h"
+#include "daemon/broker/catalog/object.h"
+#include "daemon/broker/device/context.h"
+#include "protocol/memfd.h"
+#include "tests/fuzz/broker/books.h"
+#include "tests/fuzz/broker/caller.h"
+#include "tests/fuzz/fuzz.h"
+
+/* A client whose work still runs after this long hangs up. */
+#define PATIENCE (100 * MILLISECOND)
+/* Inputs can lift their quotas, but not this. */
+#define DEVICE_SIZE (64 * MIB)
+#define MODULE_NAME "m"
+
+static const int32_t integers[64] = {3, -1, 4, INT32_MIN, 5, INT32_MAX};
+static const float floats[4][16] = {{1.5F, -0.0F, __builtin_nanf(""), __builtin_inff(), 1e-40F}};
+static const int64_t offsets[] = {0, 3, 3, 40, 64};
+
+static const struct {
+    const char *name, *dtype;
+    Shape shape;
+    const void *data;
+    size_t size;
+} buffers[] = {
+    {"x", "i32", {1, {LENGTH(integers)}}, integers, sizeof integers},
+    {"f", "f32", {2, {LENGTH(floats), LENGTH(floats[0])}}, floats, sizeof floats},
+    {"offsets", "i64", {1, {LENGTH(offsets)}}, offsets, sizeof offsets},
+};
+
+static Broker broker;
+static uv_timer_t tick;
+/* The buffers and then the module. Making them for each input would take most of its time. */
+static Object *fixtures[LENGTH(buffers) + 1];
+static Books opening_books;
+
+static void turn(void) {
+    broker_turn(&broker);
+    /* It has taken a signal that was meant for the fuzzer. */
+    if (broker.phase > BROKER_SERVING)
+        _exit(EXIT_FAILURE);
+    list_for_each (Domain, domain, &broker.domains, node)
+        if (domain->suspended)
+            domain_suspend(domain, false);
+}
+
+/* The fixtures */
+
+static Text fixture_name(size_t index) {
+    return text_of(index < LENGTH(buffers) ? buffers[index].name : MODULE_NAME);
+}
+
+static void await_success(Caller *caller, size_t replies) {
+    for (caller_exchange(caller); caller->replies < replies; caller_exchange(caller))
+        turn();
+    assert(caller->errors == 0);
+}
+
+static void make_fixtures(void) {
+    CLEANUP(caller_deinit) Caller maker = caller_new(&broker);
+    for (size_t i = 0; i < LENGTH(buffers); i++) {
+        Container fields = pack_request(&maker.channel.output, i, "alloc");
+        pack_string(pack_key(&fields, "name"), buffers[i].name);
+        pack_string(pack_key(&fields, "dtype"), buffers[i].dtype);
+        pack_shape(pack_key(&fields, "shape"), &buffers[i].shape);
+    }
+    char ptx[32 * KIB];
+    CLEANUP(close_descriptor) int file = open(KERNELS_PTX, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, ptx, sizeof ptx);
+    assert(length > 0);
+    Container fields = pack_request(&maker.channel.output, LENGTH(buffers), "load");
+    pack_string(pack_key(&fields, "name"), MODULE_NAME);
+    pack_binary(pack_key(&fields, "image"), ptx, length);
+
+    await_success(&maker, LENGTH(fixtures));
+    Domain *domain = list_first(Domain, &broker.domains, node);
+    for (size_t i = 0; i < LENGTH(fixtures); i++) {
+        fixtures[i] = object_ref(names_find(domain, fixture_name(i)));
+        names_remove(fixtures[i]);
+    }
+}
+
+/* Undoes what earlier inputs did to them, so that a finding comes again from its input alone. */
+static void restore_fixtures(Caller *caller) {
+    for (size_t i = 0; i < LENGTH(fixtures); i++)
+        names_bind(fixtures[i], fixture_name(i), false, &(Error){0});
+    for (size_t i = 0; i < LENGTH(buffers); i++) {
+        Container fields = pack_request(&caller->channel.output, i, "write");
+        pack_string(pack_key(&fields, "to"), buffers[i].name);
+        pack_binary(pack_key(&fields, "data"), buffers[i].data, buffers[i].size);
+    }
+    Container fields = pack_request(&caller->channel.output, LENGTH(buffers), "write");
+    pack_binary(pack_key(&fields, "data"), integers, 4 * sizeof *integers);
+    Container to = pack_map(pack_key(&fields, "to"));
+    pack_string(pack_key(&to, "module"), MODULE_NAME);
+    pack_string(pack_key(&to, "variable"), "factors");
+    await_success(caller, LENGTH(fixtures));
+}
+
+/* Playing an input */
+
+/* For `attach` or `ring`. As a ring it holds the input once more. */
+static void send_memfd(Channel *channel, Text input) {
+    Error error;
+    CLEANUP(close_descriptor) int memfd = memfd_new("fuzz", RING_MAPPING_SIZE, &error);
+    Ring ring;
+    ring_init(&ring, memfd_map(memfd, RING_MAPPING_SIZE, &error), RING_CALLER);
+    ring_write(&ring, input.data, input.length);
+    ring_deinit(&ring);
+    channel_send_descriptor(channel, memfd, &error);
+}
+
+/* Those up to the first `ring`, after which replies may leave the socket. */
+static size_t count_requests(Text input, bool *asks_for_ring) {
+    CLEANUP(bytes_deinit) Bytes bytes = {0};
+    bytes_append(&bytes, input.data, input.length);
+    Framer *framer = framer_new(broker.config.max_frame, broker.config.max_items);
+    size_t count = 0;
+    for (Message message; !*asks_for_ring && take_message(framer, &bytes, &message);) {
+        count += message.kind == MESSAGE_REQUEST;
+        *asks_for_ring = message.kind == MESSAGE_REQUEST && text_is(message.method, "ring");
+    }
+    framer_free(framer);
+    return count;
+}
+
+static bool is_running_work(void) {
+    list_for_each (Domain, domain, &broker.domains, node)
+        if (domain->contexts[0] && domain->contexts[0]->in_flight)
+            return true;
+    return false;
+}
+
+static void play(Caller *caller, Text input) {
+    Channel *channel = &caller->channel;
+    if (memmem(input.data, input.length, "descriptors", strlen("descriptors")))
+        send_memfd(channel, input);
+    bytes_append(&channel->output, input.data, input.length);
+    channel_flush(channel);
+    shutdown(channel->socket, SHUT_WR);
+
+    for (uint64_t start = monotonic_ns(); !channel->ended; caller_exchange(caller)) {
+        if (monotonic_ns() - start > PATIENCE && is_running_work())
+            return;
+        turn();
+    }
+    bool asks_for_ring = false;
+    size_t requests = count_requests(input, &asks_for_ring);
+    assert(bytes_length(&channel->input) == 0);
+    assert(caller->dropped || caller->replies == requests ||
+           (asks_for_ring && caller->replies > requests));
+}
+
+/* Clearing up */
+
+/* The broker stops workers, and a client's kernel may fault, but nothing else may end one. */
+static void check_faults(Account *account, Text input) {
+    bool launches = memmem(input.data, input.length, "launch", strlen("launch"));
+    for (size_t i = 0; i < MIN(account->fault_count, FAULTS_KEPT); i++) {
+        Text message = text_of(account->faults[i].message);
+        if (text_starts_with(message, "the worker") ||
+            (!launches && strstr(message.data, "CUDA_ERROR"))) {
+            printf("%s\n", message.data);
+            fflush(stdout);
+            abort();
+        }
+    }
+    account->fault_count = account->strikes = 0;
+}
+
+static bool has_domains(const Account *account) {
+    list_for_each (Domain, domain, &broker.domains, node)
+        if (domain->account == account)
+            return true;
+    return false;
+}
+
+static void remove_names(void) {
+    while (broker.client_count)
+        turn();
+    list_for_each (Domain, domain, &broker.domains, node)
+        while (domain->names)
+            names_remove(domain->names);
+    broker_schedule_review(&broker, 0);
+}
+
+static bool books_balance(void) {
+    list_for_each (Domain, domain, &broker.domains, node)
+        if (domain->contexts[0])
+            images_trim(domain->contexts[0], 0);
+    Books books = books_of(&broker);
+    return memcmp(&books, &opening_books, sizeof books) == 0;
+}
+
+static void reset_accounts(Text input) {
+    list_for_each (Account, account, &broker.accounts, node) {
+        check_faults(account, input);
+        account_configure(account, &broker.config);
+        if (!has_domains(account))
+            account_free(account);
+    }
+}
+
+static void run(Text input) {
+    broker.last_client = 0;
+    Caller bystander = caller_new(&broker), caller = caller_new(&broker);
+    restore_fixtures(&bystander);
+    play(&caller, input);
+    caller_deinit(&caller);
+    caller_deinit(&bystander);
+    remove_names();
+}
+
+/* The fixtures share one slab, and what else a run of nothing needs goes soon after its clients. */
+static void open_books(void) {
+    run(text_of(""));
+    do {
+        turn();
+        opening_books = books_of(&broker);
+    } while (opening_books.clients || opening_books.slabs > 1);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Text input = {(const char *)data, size};
+    /* Not before now, since libFuzzer opens descriptors of its own. */
+    if (!opening_books.objects)
+        open_books();
+    run(input);
+    while (!books_balance())
+        turn();
+    reset_accounts(input);
+    return 0;
+}
+
+/* Starting and stopping */
+
+/* The callers are not on the broker's loop, so it must not sleep for long. */
+static void on_tick(uv_timer_t *timer) {
+    broker_schedule_review(&broker, 0);
+}
+
+static void stop(void) {
+    for (size_t i = 0; i < LENGTH(fixtures); i++)
+        object_unref(fixtures[i]);
+    raise(SIGTERM);
+    while (broker_turn(&broker))
+        continue;
+    broker_deinit(&broker);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    char folder[] = "/tmp/gantry-fuzz-XXXXXX", path[sizeof folder + sizeof "/socket"];
+    bool made = mkdtemp(folder);
+    snprintf(path, sizeof path, "%s/socket", folder);
+    bool started = made && broker_init(&broker, &(Flags){.socket = path, .config = CONFIG_FILE});
+    assert(started);
+    uv_timer_init(&broker.loop, &tick);
+    uv_timer_start(&tick, on_tick, 1, 1);
+    while (broker.phase == BROKER_STARTING)
+        turn();
+    /* Callers come by socketpair, and a crash would leave these files behind. */
+    listener_close(&broker.listener);
+    rmdir(folder);
+
+    broker.devices.all[0].facts.memory = DEVICE_SIZE;
+    make_fixtures();
+    atexit(stop);
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* The image checks, and then a driver's loader, which takes no length and trusts what they pass. */
+#include "daemon/cpu/driver/image.h"
+#include "daemon/broker/image/inspect.h"
+#include "tests/fuzz/fuzz.h"
+
+#define UNPACKED_LIMIT MIB
+
+/* The checks work on a mapping, whose end a sanitizer cannot see. That of a heap block it can. */
+static bool inspect_on_heap(Text image, ImageFormat format) {
+    CLEANUP(image_facts_deinit) ImageFacts facts = {.memfd = -1, .format = format};
+    Error error;
+    return format == FORMAT_PTX     ? inspect_ptx(image, &facts, &error)
+           : format == FORMAT_CUBIN ? inspect_cubin(image, &facts, &error)
+                                    : inspect_fatbin(image, UNPACKED_LIMIT, &facts, &error);
+}
+
+static void check_symbols(const Symbols *symbols) {
+    for (size_t i = 0; i < symbols->count; i++)
+        assert(symbols_find(symbols, symbols->sorted[i]));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    CLEANUP(image_facts_deinit) ImageFacts facts;
+    Error error = {0};
+    bool passed = image_inspect((Text){(const char *)data, size}, UNPACKED_LIMIT, &facts, &error);
+    assert(passed ||
+           ((error.code == GANTRY_E_BAD_MODULE || error.code == GANTRY_E_LIMIT) && *error.message));
+    if (facts.memfd < 0)
+        return 0;
+
+    CLEANUP(free_pointer) char *copy = malloc(facts.size + 1);
+    ssize_t length = pread(facts.memfd, copy, facts.size + 1, 0);
+    assert(length == (ssize_t)facts.size + 1 && copy[facts.size] == '\0');
+    assert(inspect_on_heap((Text){copy, facts.size}, facts.format) == passed);
+    if (passed) {
+        check_symbols(&facts.kernels);
+        check_symbols(&facts.variables);
+        free(image_ptx(copy, &(Problem){0}));
+    }
+    return 0;
+}
