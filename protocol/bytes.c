@@ -31,18 +31,6 @@ char *bytes_reserve(Bytes *bytes, size_t size) {
     return bytes->storage + bytes->end;
 }
 
-void bytes_append(Bytes *bytes, const void *data, size_t size) {
-    if (size == 0)
-        return;
-    char *room = bytes_reserve(bytes, size);
-    if (!room) {
-        bytes->failed = true;
-        return;
-    }
-    memcpy(room, data, size);
-    bytes_commit(bytes, size);
-}
-
 void bytes_consume(Bytes *bytes, size_t size) {
     bytes->start += size;
     if (bytes->start == bytes->end)

@@ -37,7 +37,17 @@ static inline void bytes_commit(Bytes *bytes, size_t size) {
     bytes->end += size;
 }
 
-void bytes_append(Bytes *bytes, const void *data, size_t size);
+/* Inline, since messages are packed a few bytes at a time. */
+static inline void bytes_append(Bytes *bytes, const void *data, size_t size) {
+    if (size == 0)
+        return;
+    if (bytes->capacity - bytes->end < size && !bytes_reserve(bytes, size)) {
+        bytes->failed = true;
+        return;
+    }
+    memcpy(bytes->storage + bytes->end, data, size);
+    bytes_commit(bytes, size);
+}
 
 /* Drops bytes from the front. Their memory stays readable until the next reserve, append or trim.
  */

@@ -28,6 +28,10 @@ static size_t decode(const unsigned char *at, size_t left, uint32_t *character) 
 
 static void repair(char *text, size_t length, bool keep_controls) {
     for (size_t at = 0; at < length;) {
+        if (text[at] >= ' ' && text[at] <= '~') {
+            at++;
+            continue;
+        }
         uint32_t character;
         size_t size = decode((unsigned char *)text + at, length - at, &character);
         bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);

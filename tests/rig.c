@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+const char *daemon_program = "bin/gantryd";
+
 const char *built(const char *relative) {
     static char paths[8][PATH_MAX];
     static unsigned turn;
@@ -57,6 +59,15 @@ uint64_t now_ns(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+size_t resident_bytes(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    char *text = read_file(path, NULL);
+    size_t pages = strtoul(strchr(text, ' '), NULL, 10);
+    free(text);
+    return pages * (size_t)getpagesize();
+}
+
 /* SplitMix64. */
 uint64_t random_next(uint64_t *state) {
     uint64_t bits = *state += 0x9e3779b97f4a7c15;
@@ -92,7 +103,7 @@ static _Noreturn void become_daemon(const Daemon *daemon, const char *config) {
     setenv("UBSAN_OPTIONS", sanitizer, true);
     FILE *file = chdir(daemon->folder) ? NULL : fopen("config", "w");
     if (file && fputs(config, file) >= 0 && !fclose(file) && freopen("log", "w", stderr))
-        execl(built("bin/gantryd"), "gantryd", "--socket", daemon->socket, "--config", "config",
+        execl(built(daemon_program), "gantryd", "--socket", daemon->socket, "--config", "config",
               "--driver", driver ? driver : "auto", "--cpu-devices", "2", NULL);
     err(EXIT_FAILURE, "cannot start gantryd");
 }

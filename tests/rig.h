@@ -15,6 +15,9 @@ typedef struct {
     bool on_cpu;
 } Daemon;
 
+/* What daemon_start runs, within the build. */
+extern const char *daemon_program;
+
 /*
  * Starts gantryd with `config` as its file (NULL: none) and waits until it serves. The driver is
  * $GANTRY_TEST_DRIVER, or else auto; the CPU device comes as two.
@@ -37,6 +40,7 @@ char *read_file(const char *path, size_t *size);
 gantry_handle load_built(gantry_connection *gpu, const char *relative);
 
 uint64_t now_ns(void);
+size_t resident_bytes(pid_t pid);
 
 /* A seeded generator: the same state gives the same numbers everywhere. */
 uint64_t random_next(uint64_t *state);

@@ -45,6 +45,7 @@ enum {
 
 typedef struct {
     time_t time;
+    uint64_t noticed_at;
     char domain[DOMAIN_NAME_SIZE];
     uint32_t device;
     char message[512];

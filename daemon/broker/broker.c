@@ -152,6 +152,8 @@ static void on_review(uv_timer_t *timer) {
         uint64_t wanted = domain_review(domain);
         next = MIN(next, wanted);
     }
+    /* Timers run ahead of the loop's sleep, and this one may have left it something to do. */
+    uv_stop(&broker->loop);
     if (broker->phase >= BROKER_DRAINING)
         next = 0;
     if (next != UNLIMITED && broker->review_at == UNLIMITED)

@@ -84,7 +84,7 @@ static bool serve(Link *link) {
     else if (link->socket_ready && channel_has_ring(channel))
         channel_read_wakeups(channel);
 
-    bool called_for = active || link->due;
+    bool called_for = active || link->due || channel->ended;
     link->socket_ready = link->due = false;
     active |= called_for && link->class->serve(link);
     if (active) {

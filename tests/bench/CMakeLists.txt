@@ -3,3 +3,4 @@ add_custom_target(benchmarks)
 
 add_subdirectory(model)
 add_subdirectory(reduce)
+add_subdirectory(speed)

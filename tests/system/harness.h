@@ -55,9 +55,9 @@ void harness_expect(gantry_connection *client, gantry_code got, gantry_code code
         skip();                                        \
     } while (0)
 
-/* Polls until the condition holds, and fails if it has not after half a minute. */
+/* Polls until the condition holds, and fails if it has not after ten seconds. */
 #define eventually(condition)                                                    \
-    for (uint64_t deadline = now_ns() + 30000000000; !(condition); usleep(2000)) \
+    for (uint64_t deadline = now_ns() + 10000000000; !(condition); usleep(2000)) \
         if (now_ns() > deadline)                                                 \
     fail_msg("never came true: %s", #condition)
 

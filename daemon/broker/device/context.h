@@ -33,6 +33,7 @@ struct Context {
     /* While it is ending: why the broker stopped the worker. Without a code, it was not needed. */
     Error stopped_for;
     bool was_serving;
+    unsigned failed_starts; /* in a row */
     Failure *start_failure;
     uint64_t start_failed_at;
 

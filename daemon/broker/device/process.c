@@ -14,8 +14,10 @@ enum {
 };
 
 void process_kill(Process *process) {
-    if (!process->killed && !process->reaped)
+    if (!process->killed && !process->reaped) {
         uv_process_kill(&process->child, SIGKILL);
+        process->dying_since = process->link.links->now;
+    }
     process->killed = true;
 }
 
@@ -105,6 +107,7 @@ static void on_reaped(uv_process_t *child, int64_t status, int signal) {
     Process *process = child->data;
     process->link.links->now = monotonic_ns();
     process->reaped = true;
+    process->dying_since = process->dying_since ?: process->link.links->now;
     channel_receive(&process->link.channel, false);
     serve(&process->link);
     process_read_output(process);

@@ -27,6 +27,7 @@ struct Process {
     int output;
     unsigned open_handles;
     bool killed, reaped;
+    uint64_t dying_since;
     Error last_words;
 };
 

@@ -11,7 +11,8 @@
 #include "daemon/broker/queue/window.h"
 
 enum {
-    MAX_SUSPECTS_LISTED = 64
+    MAX_SUSPECTS_LISTED = 64,
+    MAX_FAILED_STARTS = 4,
 };
 
 typedef struct {
@@ -117,7 +118,9 @@ static void fail_window(const Inquest *inquest, Stream *stream) {
 
 static void record_fault(Context *context, const Error *why) {
     Domain *domain = context->domain;
-    Fault fault = {.time = time(NULL), .device = context->device->index};
+    Fault fault = {.time = time(NULL),
+                   .noticed_at = context->worker->dying_since,
+                   .device = context->device->index};
     snprintf(fault.domain, sizeof fault.domain, "%s", domain->name);
     snprintf(fault.message, sizeof fault.message, "%.*s", (int)sizeof fault.message - 1,
              why->message);
@@ -144,9 +147,12 @@ void context_recover(Context *context, const Error *death) {
     inquest.why = inquest.stopped ? &context->stopped_for : death;
     gantry_code code = inquest.why->code;
     bool intended = !code || code == GANTRY_E_DISCONNECTED;
-    /* A worker that was killed from outside while it started deserves another try. */
-    bool refused_to_start = !context->was_serving && !intended &&
-                            (context->worker->killed || context->domain->account->strikes > 8);
+    /* One that was killed from outside while it started deserves more tries than one that gave up.
+     */
+    context->failed_starts = context->was_serving ? 0 : context->failed_starts + 1;
+    bool refused_to_start =
+        context->failed_starts && !intended &&
+        (context->worker->killed || context->failed_starts >= MAX_FAILED_STARTS);
     if (!intended)
         record_fault(context, inquest.why);
     if (refused_to_start)

@@ -87,6 +87,7 @@ static void list_faults(const Request *request, const Account *account, Containe
             continue;
         Container map = pack_map(pack_item(list));
         pack_signed(pack_key(&map, "time"), fault->time);
+        pack_unsigned(pack_key(&map, "age_ns"), request->broker->links.now - fault->noticed_at);
         pack_string(pack_key(&map, "domain"), fault->domain);
         pack_unsigned(pack_key(&map, "device"), fault->device);
         pack_string(pack_key(&map, "message"), fault->message);

@@ -30,9 +30,9 @@ bool task_is_broken(const Task *task) {
 
 bool task_stage(Task *task, uint64_t output_bytes, Setback *setback) {
     task->staging =
-        heap_take(task->context, POOL_STAGING, TASK_STATUS_BYTES + output_bytes, setback);
+        heap_take(task->context, POOL_STAGING, task_status_bytes(task) + output_bytes, setback);
     if (task->staging)
-        memset(block_data(task->staging), 0, TASK_STATUS_BYTES);
+        memset(block_data(task->staging), 0, task_status_bytes(task));
     return task->staging;
 }
 
@@ -89,7 +89,7 @@ bool task_conclude(Task *task, Error *error) {
     if (task->kind == TASK_WRITE_VARIABLE)
         instance_journal(task->instance, task->variable, task->view.address, staged_view(task));
 
-    uint64_t *word = block_data(task->staging), status = *word;
+    uint64_t *word = block_data(task->staging), status = task_status_bytes(task) ? *word : 0;
     if (status == 0)
         return true;
     *word = 0;

@@ -31,11 +31,6 @@ typedef struct {
     uint64_t bytes;
 } Column;
 
-enum {
-    /* Staging begins with a word in which the steps can complain, and goes on with the output. */
-    TASK_STATUS_BYTES = 16
-};
-
 typedef struct {
     Context *context;
     WorkspacePool *pool;
@@ -75,6 +70,12 @@ void task_deinit(Task *task);
 /* Whether memory ran out while it was built. */
 bool task_is_broken(const Task *task);
 
+/* Where kernels run, staging begins with a word in which they can complain; then comes the output.
+ */
+static inline size_t task_status_bytes(const Task *task) {
+    return task->kind == TASK_LAUNCH || task->kind == TASK_REDUCE ? 16 : 0;
+}
+
 bool task_stage(Task *task, uint64_t output_bytes, Setback *setback);
 
 static inline uint64_t task_status_address(const Task *task) {
@@ -82,11 +83,11 @@ static inline uint64_t task_status_address(const Task *task) {
 }
 
 static inline uint64_t task_output_address(const Task *task) {
-    return task->staging->address + TASK_STATUS_BYTES;
+    return task->staging->address + task_status_bytes(task);
 }
 
 static inline char *task_output(const Task *task) {
-    return (char *)block_data(task->staging) + TASK_STATUS_BYTES;
+    return (char *)block_data(task->staging) + task_status_bytes(task);
 }
 
 void task_add_builtin(Task *task, const BuiltinLaunch *launch);

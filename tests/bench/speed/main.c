@@ -1,0 +1,98 @@
+/*
+ * bench-speed [GROUP...] > speed.json
+ *
+ * Times a private daemon beside the Driver API. JSON goes to stdout and a table to stderr.
+ */
+#include <jansson.h>
+
+#include "tests/bench/speed/bench.h"
+
+static json_t *measures;
+
+static int by_value(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static double percentile(Samples *samples, size_t percent, uint64_t per) {
+    size_t count = MIN(samples->count, LENGTH(samples->values));
+    if (count == 0)
+        errx(EXIT_FAILURE, "a measure has no samples");
+    qsort(samples->values, count, sizeof *samples->values, by_value);
+    size_t rank = count * percent / 100;
+    return (double)samples->values[rank] / (double)MAX(per, 1);
+}
+
+static json_t *summarise(Samples *samples, uint64_t per) {
+    return json_pack("{sf sf sI}", "p50_ns", percentile(samples, 50, per), "p99_ns",
+                     percentile(samples, 99, per), "samples", (json_int_t)samples->count);
+}
+
+void report(Measure measure, Samples *gantry, Samples *baseline) {
+    double p50 = percentile(gantry, 50, measure.per), p99 = percentile(gantry, 99, measure.per);
+    double other = baseline ? percentile(baseline, 50, measure.per) : 0;
+    bool met = (!measure.max_time_ratio || p50 / other <= measure.max_time_ratio) &&
+               other / p50 >= measure.min_speed_ratio &&
+               (!measure.max_p50_ns || p50 <= (double)measure.max_p50_ns) &&
+               (!measure.max_p99_ns || p99 <= (double)measure.max_p99_ns);
+    fprintf(stderr, "%-52s %11.2f us, p99 %11.2f; %-22s %11.2f us %7.3fx%s\n", measure.name,
+            p50 / 1e3, p99 / 1e3, measure.baseline ?: "", other / 1e3, other / p50,
+            met ? "" : " missed");
+    json_array_append_new(
+        measures, json_pack("{ss so ss* so* s{sf sf sI sI} sb}", "name", measure.name, "gantry",
+                            summarise(gantry, measure.per), "against", measure.baseline, "baseline",
+                            baseline ? summarise(baseline, measure.per) : NULL, "target",
+                            "time_ratio", measure.max_time_ratio, "speed_ratio",
+                            measure.min_speed_ratio, "p50_ns", (json_int_t)measure.max_p50_ns,
+                            "p99_ns", (json_int_t)measure.max_p99_ns, "met", met));
+}
+
+void report_figure(const char *name, double value, const char *unit, double most) {
+    fprintf(stderr, "%-52s %11.3f %s%s\n", name, value, unit, value <= most ? "" : " missed");
+    json_array_append_new(measures, json_pack("{ss sf ss sf sb}", "name", name, "value", value,
+                                              "unit", unit, "most", most, "met", value <= most));
+}
+
+static json_t *describe_machine(const Daemon *daemon) {
+    gantry_connection *gpu = daemon_connect(daemon, NULL);
+    const gantry_node *list;
+    if (daemon->on_cpu || gantry_devices(gpu, &list))
+        errx(EXIT_FAILURE, "this benchmark needs a GPU");
+    const gantry_node *device = gantry_node_at(gantry_node_get(list, "devices"), 0);
+    json_t *machine =
+        json_pack("{ss sI si}", "device", gantry_node_string(gantry_node_get(device, "name")),
+                  "cuda", (json_int_t)gantry_node_number(gantry_node_get(list, "driver_version")).i,
+                  "cpus", (int)sysconf(_SC_NPROCESSORS_ONLN));
+    gantry_disconnect(gpu);
+    return machine;
+}
+
+int main(int argc, char **argv) {
+    static const struct {
+        const char *name;
+        void (*measure)(const Daemon *daemon);
+    } groups[] = {
+        {"launches", measure_launches}, {"processes", measure_processes},
+        {"memory", measure_memory},     {"neighbours", measure_neighbours},
+        {"recovery", measure_recovery}, {"upkeep", measure_upkeep},
+        {"crowds", measure_crowds},
+    };
+    json_t *results = NULL;
+    measures = json_array();
+    for (size_t i = 0; i < LENGTH(groups); i++) {
+        bool wanted = argc == 1;
+        for (int j = 1; j < argc; j++)
+            wanted |= !strcmp(argv[j], groups[i].name);
+        if (!wanted)
+            continue;
+        Daemon *daemon = daemon_start("[daemon]\nmax_backoff = 0\n");
+        results = results ?: describe_machine(daemon);
+        groups[i].measure(daemon);
+        if (!daemon_stop(daemon))
+            return EXIT_FAILURE;
+    }
+    if (!results)
+        errx(2, "the groups are launches processes memory neighbours recovery upkeep crowds");
+    json_object_set_new(results, "measures", measures);
+    return json_dumpf(results, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
+}
