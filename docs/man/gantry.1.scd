@@ -1,0 +1,15 @@
+gantry(1) "Gantry"
+
+# NAME
+
+gantry - run GPU kernels and reductions through the Gantry daemon
+
+# DESCRIPTION
+
+; page
+
+# SEE ALSO
+
+*gantryd*(8), *gantry-protocol*(7)
+
+The pages named _\*.md_ are installed in _share/doc/gantry_.

@@ -1,0 +1,17 @@
+gantry.conf(5) "Gantry"
+
+# NAME
+
+gantry.conf - the settings, limits and quotas of gantryd
+
+# DESCRIPTION
+
+This is the file that *gantryd --config* names.
+
+; page under The config file
+
+# SEE ALSO
+
+*gantryd*(8), and _install.md_ for where the systemd units keep this file
+
+The pages named _\*.md_ are installed in _share/doc/gantry_.

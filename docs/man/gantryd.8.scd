@@ -1,0 +1,15 @@
+gantryd(8) "Gantry"
+
+# NAME
+
+gantryd - own the CUDA contexts, and run kernels for other processes
+
+# DESCRIPTION
+
+; page before The config file
+
+# SEE ALSO
+
+*gantry*(1), *gantry.conf*(5), *gantry-protocol*(7), and _install.md_ for the systemd units
+
+The pages named _\*.md_ are installed in _share/doc/gantry_.
