@@ -42,10 +42,12 @@ if [[ $state == argument && ! $command ]]; then
 elif [[ $words[CURRENT-1] == reduce && $command == reduce ]]; then
     _values -s , operator sum prod min max argmin argmax and or xor && ret=0
 else
+    if [[ $PREFIX != @* && ($state == value || $help[1] == *(FILE|MODULE|SOURCE)*) ]]; then
+        _files && ret=0
+    fi
     if compset -P @ || [[ $state == argument && $help[1] == *(NAME|MODULE|FROM)* ]]; then
         names=(${(f)"$(timeout 1 $program $daemon ls 2>/dev/null | cut -f1)"})
         _describe name names && ret=0
     fi
-    [[ $state == value || $help[1] == *(FILE|MODULE|SOURCE)* ]] && _files && ret=0
 fi
 return ret

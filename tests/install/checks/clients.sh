@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Clients that share nothing with the daemon but its socket.
+
+check_client_in_namespaces() {
+    install_package
+    start_daemon
+    build_consumer
+    # All that its root holds is the program, its libraries and the socket's folder.
+    mkdir -p root/run/gantry
+    cp consumer root
+    ldd consumer | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
+    mount --bind --read-only /run/gantry root/run/gantry
+    same "$CONSUMER_OUTPUT" "$(unshare --mount --pid --ipc --net --fork --root root /consumer \
+        </usr/share/gantry/examples/saxpy.ptx)"
+}
+
+check_client_through_socat() {
+    install_package
+    start_daemon
+    build_consumer
+    socat UNIX-LISTEN:forwarded.sock,fork UNIX-CONNECT:/run/gantry/gantry.sock &
+    export GANTRY_SOCKET=forwarded.sock
+    eventually gantry status
+    serves /usr
+    same $'frames: socket\nsum: 4500000\nhost buffer: unsupported' \
+        "$(./consumer </usr/share/gantry/examples/saxpy.ptx)"
+}

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# The Debian package.
+
+check_package_serves() {
+    install_package
+    start_daemon
+    serves /usr
+    compiles_cuda /usr
+    links_against /usr
+}
+
+check_package_dependencies() {
+    install_package
+    local depends library owner
+    depends=$(dpkg-deb --field /mnt/gantry.deb Depends)
+    objdump -p /usr/bin/gantry{,d} /usr/lib/{gantry/*,libgantry.so} >headers
+    awk '$1 == "NEEDED" && $2 != "libgantry.so.0" { print $2 }' headers | sort -u >needed
+    while read -r library; do
+        owner=$(dpkg --search "*/$(cc -dumpmachine)/$library" | cut -d: -f1)
+        grep -qwF "$owner" <<<"$depends"
+    done <needed
+    [[ -s needed && $depends != *@(cuda|nvidia)* ]]
+    same "\$ORIGIN/../lib" "$(awk '$1 ~ /^R(UN)?PATH$/ { print $2 }' headers)"
+}
+
+check_package_exports_only_the_api() {
+    install_package
+    same "$(tr -d '\n' </usr/include/gantry.h | grep -oP 'GANTRY_API [\w *]+?\Kgantry_\w+(?=\()' |
+        sort)" "$(nm --dynamic --defined-only --just-symbols /usr/lib/libgantry.so.0 | sort)"
+}
+
+# The next release has a worker and a CPU device that cannot run, so using either would show.
+make_next_release() {
+    dpkg-deb --raw-extract /mnt/gantry.deb next
+    sed -i 's/^Version: .*/&+next/' next/DEBIAN/control
+    cp /bin/false next/usr/lib/gantry/gantry-worker
+    cp /bin/false next/usr/lib/gantry/libgantry-cpu.so
+    dpkg-deb -Znone --build next next.deb >/dev/null
+}
+
+check_package_upgrade() {
+    start_service
+    echo 'max_priority = 3' >>/etc/gantry/gantry.conf
+    GANTRY_SOCKET=/run/cpu.sock start_daemon
+    serves /usr
+    local instance
+    instance=$(status_of instance)
+
+    make_next_release
+    install_package next.deb
+    same "$instance" "$(status_of instance)"
+    same 1501500 "$(gantry reduce sum @x)"
+    same 'max_priority = 3' "$(tail -n 1 /etc/gantry/gantry.conf)"
+    # Each domain takes a worker, so all but the first were started after the upgrade.
+    for domain in first second; do
+        GANTRY_DOMAIN=$domain serves /usr
+        GANTRY_DOMAIN=$domain GANTRY_SOCKET=/run/cpu.sock serves /usr
+    done
+    refused 'worker exited with status 1' gantryd --socket next.sock
+}
+
+check_package_purge() {
+    start_service
+    serves /usr
+    dpkg --purge gantry >/dev/null
+    refused inactive systemctl is-active gantry.service gantry.socket
+    same '' "$(find /etc /run/gantry /usr/{bin,include,lib,share} /var/cache -maxdepth 3 \
+        -mindepth 1 -iname '*gantry*')"
+}
