@@ -7,7 +7,8 @@ target_link_libraries(formats PUBLIC libgantry m PRIVATE strict)
 set_source_files_properties(formats/number.c PROPERTIES COMPILE_OPTIONS -frounding-math)
 
 add_executable(gantry
-  describe.c input.c main.c options.c output.c parse.c report.c
-  commands/arguments.c commands/buffers.c commands/contents.c commands/daemon.c commands/launch.c
-  commands/modules.c commands/objects.c commands/reduce.c commands/results.c)
+  describe.c input.c main.c options.c output.c parse.c phrase.c report.c screen.c table.c
+  commands/arguments.c commands/buffers.c commands/contents.c commands/daemon.c commands/domains.c
+  commands/launch.c commands/metrics.c commands/modules.c commands/objects.c commands/reduce.c
+  commands/results.c commands/top.c)
 target_link_libraries(gantry PRIVATE strict formats PkgConfig::jansson)

@@ -41,6 +41,8 @@ gantry_connection *cli_connect(Cli *cli);
 void cli_want_output(Cli *cli);
 
 extern const Command devices_command, status_command, kill_command;
+extern const Command top_command, metrics_command;
+extern const Command share_command, limit_command, suspend_command, resume_command;
 extern const Command ls_command, show_command, rm_command, clear_command;
 extern const Command put_command, alloc_command;
 extern const Command get_command, write_command, fill_command, copy_command;

@@ -7,9 +7,11 @@
 #include "client/cli/parse.h"
 
 static const Command *const commands[] = {
-    &devices_command, &status_command, &ls_command,    &show_command, &load_command, &put_command,
-    &alloc_command,   &get_command,    &write_command, &fill_command, &copy_command, &rm_command,
-    &launch_command,  &reduce_command, &clear_command, &kill_command,
+    &devices_command, &status_command, &ls_command,      &show_command,   &load_command,
+    &put_command,     &alloc_command,  &get_command,     &write_command,  &fill_command,
+    &copy_command,    &rm_command,     &launch_command,  &reduce_command, &clear_command,
+    &share_command,   &top_command,    &metrics_command, &limit_command,  &suspend_command,
+    &resume_command,  &kill_command,
 };
 
 enum {

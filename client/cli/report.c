@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "client/cli/describe.h"
 #include "client/cli/output.h"
+#include "client/cli/phrase.h"
 
 enum {
     LONG_TRANSFER = 32 << 20,
@@ -62,6 +62,18 @@ size_t make_printable(char *text) {
         columns += width < 0 ? size : (size_t)width;
     }
     return columns;
+}
+
+size_t fitting_length(const char *text, size_t columns) {
+    size_t length = 0;
+    for (size_t size, left = strlen(text); left; length += size, left -= size) {
+        int width;
+        size = measure(text + length, left, &width);
+        if ((size_t)width > columns)
+            break;
+        columns -= (size_t)width;
+    }
+    return length;
 }
 
 static void wipe_bar(void) {

@@ -29,6 +29,8 @@ void *allocated(void *pointer) __attribute__((returns_nonnull));
 void print_lines(FILE *out, const char *text, size_t length);
 /* The same in place, for one line: line ends and tabs go too. Returns its width in columns. */
 size_t make_printable(char *text);
+/* How many bytes of such a line fit in that many columns. */
+size_t fitting_length(const char *text, size_t columns);
 
 /* Draws the bar of a long transfer at a terminal, and wipes it when `done` reaches `total`. */
 void report_progress(uint64_t done, uint64_t total);

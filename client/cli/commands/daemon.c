@@ -39,10 +39,15 @@ static void print_status(const gantry_node *status) {
         {.key = "pid"},     {.key = "instance"}, {"uptime_ns", SHOW_DURATION}, {0},
     };
     static const Column domains[] = {
-        {.key = "name"},           {.key = "buffers"},
-        {.key = "modules"},        {"device_bytes", SHOW_SIZE},
-        {"host_bytes", SHOW_SIZE}, {.key = "queued"},
-        {"workers", SHOW_WORKERS}, {0},
+        {.key = "name"},
+        {.key = "buffers"},
+        {.key = "modules"},
+        {"device_bytes", SHOW_SIZE},
+        {"host_bytes", SHOW_SIZE},
+        {.key = "queued"},
+        {"workers", SHOW_WORKERS},
+        {"suspended", SHOW_MARK},
+        {0},
     };
     static const Column clients[] = {
         {.key = "client"},

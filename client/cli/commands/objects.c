@@ -8,12 +8,13 @@
 static int run_ls(Cli *cli, void *options) {
     (void)options;
     static const Column columns[] = {
-        {.key = "name"},      {.key = "kind"},   {.key = "dtype"},       {.key = "shape"},
-        {"bytes", SHOW_SIZE}, {.key = "device"}, {"suspect", SHOW_MARK}, {0},
+        {.key = "name"},        {.key = "kind"},          {.key = "dtype"},
+        {.key = "shape"},       {"bytes", SHOW_SIZE},     {.key = "device"},
+        {"suspect", SHOW_MARK}, {"shared", SHOW_SHARING}, {0},
     };
     gantry_connection *gpu = cli_connect(cli);
     const gantry_node *reply;
-    check(gpu, gantry_list(gpu, &reply));
+    check(gpu, gantry_list_domain(gpu, cli->arg_count ? cli->args[0] : NULL, &reply));
     if (cli->json)
         print_json(reply);
     else
@@ -23,27 +24,22 @@ static int run_ls(Cli *cli, void *options) {
 
 const Command ls_command = {
     .name = "ls",
+    .usage = "[DOMAIN]",
     .summary = "List the named buffers and modules",
     .details = "In a pipe there are no headings, and tabs separate exact values. A buffer is "
-               "suspect if a crash may have damaged it.\n\nExample:\n  gantry ls | cut -f1",
+               "suspect if a crash may have damaged it. What other domains share is listed as "
+               "DOMAIN/NAME.\n\nExample:\n  gantry ls | cut -f1",
+    .max_args = 1,
     .run = run_ls,
 };
 
 static void print_object(const gantry_node *object) {
     static const Column keys[] = {
-        {.key = "name"},
-        {.key = "kind"},
-        {.key = "device"},
-        {.key = "format"},
-        {.key = "dtype"},
-        {.key = "shape"},
-        {"bytes", SHOW_SIZE},
-        {"address", SHOW_ADDRESS},
-        {.key = "host"},
-        {.key = "shareable"},
-        {.key = "suspect"},
-        {.key = "sha256"},
-        {0},
+        {.key = "name"},      {.key = "kind"},           {.key = "device"},
+        {.key = "format"},    {.key = "dtype"},          {.key = "shape"},
+        {"bytes", SHOW_SIZE}, {"address", SHOW_ADDRESS}, {.key = "host"},
+        {.key = "shareable"}, {"shared", SHOW_SHARING},  {.key = "read_only"},
+        {.key = "suspect"},   {.key = "sha256"},         {0},
     };
     static const Column kernels[] = {
         {.key = "name"},
@@ -106,7 +102,8 @@ const Command rm_command = {
     .name = "rm",
     .usage = "NAME...",
     .summary = "Remove buffers and modules",
-    .details = "The name goes at once, and the memory when no work or handle uses it any more.\n\n"
+    .details = "The name goes at once, and the memory when no work or handle uses it any more. "
+               "DOMAIN/NAME is a name in another domain that you manage.\n\n"
                "Example:\n  gantry rm x y saxpy",
     .min_args = 1,
     .max_args = SIZE_MAX,

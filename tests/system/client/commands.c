@@ -9,7 +9,7 @@ static void every_command_has_help_with_an_example(void **state) {
         "do gantry $c --help | sed -n '/^Example/,$p' | grep -q \"gantry $c\"; "
         "printf '%s ' $c; done",
         "devices status ls show load put alloc get write fill copy rm launch reduce clear "
-        "kill ");
+        "share top metrics limit suspend resume kill ");
     assert_prints("gantry --version", "gantry " GANTRY_VERSION "\n");
 }
 
@@ -19,7 +19,7 @@ static void usage_errors_come_before_a_missing_daemon(void **state) {
     assert_exits(2, "gantry", "Commands:");
     assert_exits(2, "gantry lunch", "'lunch' is not a command");
     assert_exits(2, "gantry --socket nowhere ls --long", "--long");
-    assert_exits(2, "gantry --socket nowhere ls x", "too many");
+    assert_exits(2, "gantry --socket nowhere ls x y", "too many");
     assert_exits(2, "gantry --socket nowhere put x", "NAME FILE");
     assert_exits(2, "gantry --socket nowhere alloc x f33 4", "'f33' is not a dtype");
     assert_exits(2, "gantry --socket nowhere alloc x f32 4x", "lacks an extent");
@@ -39,7 +39,7 @@ static void the_daemon_is_described(void **state) {
 
 static void things_are_listed_shown_and_removed(void **state) {
     assert_runs("gantry ls; gantry alloc x float32 64x32; gantry load $KERNELS");
-    assert_prints("gantry ls | grep -v client", "x\tbuffer\tf32\t64x32\t8192\t0\t-\n");
+    assert_prints("gantry ls | grep -v client", "x\tbuffer\tf32\t64x32\t8192\t0\t-\t-\n");
     assert_non_null(strstr(shell_run("gantry ls", true)->out, "NAME    KIND    DTYPE"));
     assert_non_null(strstr(shell_run("gantry ls", true)->out, "64x32  8 KiB"));
     assert_runs("gantry show @x | grep -q '^address  *0x'");
