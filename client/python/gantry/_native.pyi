@@ -1,0 +1,128 @@
+from collections.abc import Callable, Sequence
+from typing import final
+
+from ._types import Dims, Pair, Reply
+
+VERSION: str
+DTYPES: dict[str, int]
+OPS: dict[str, int]
+
+NO_RING: int
+IF_ABSENT: int
+SHAREABLE: int
+FORGET: int
+TIME: int
+DRY_RUN: int
+COOPERATIVE: int
+PORTABLE: int
+ZYX: int
+SKIP_NAN: int
+NAN_FILL: int
+NO_CACHE: int
+WRITABLE: int
+
+ARG_NULL: int
+ARG_SCALAR: int
+ARG_POINTER: int
+ARG_VIEW: int
+ARG_BYTES: int
+ARG_STRUCT: int
+ARG_HIERARCHY: int
+ARG_REDUCER: int
+ARG_TENSOR_MAP: int
+
+WORK_LAUNCH: int
+WORK_REDUCE: int
+WORK_COPY: int
+WORK_FILL: int
+WORK_READ: int
+WORK_WRITE: int
+WORK_REPLAY: int
+WORK_RECORD: int
+WORK_WAIT: int
+WORK_SYNC: int
+
+def dtype_named(name: str, /) -> int: ...
+def dlpack_capsule(
+    owner: object,
+    versioned: bool,
+    address: int,
+    device: tuple[int, int],
+    dtype: int,
+    shape: Dims,
+    strides: Dims,
+    /,
+) -> object: ...
+@final
+class Handle:
+    def close(self) -> None: ...
+
+_Made = tuple[Handle, Reply]
+_Strings = tuple[bytes, ...]
+
+@final
+class Link:
+    def __new__(cls, on_output: Callable[[bytes, int], None] | None, /) -> Link: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def connect(
+        self,
+        socket: bytes | None,
+        domain: str | None,
+        device: int | None,
+        spin_ns: int | None,
+        flags: int,
+        /,
+    ) -> tuple[bytes, Reply]: ...
+    def close(self) -> None: ...
+    def devices(self) -> Reply: ...
+    def status(self) -> Reply: ...
+    def kill(self, client: int, /) -> Reply: ...
+    def limit(
+        self, domain: str | None, changes: tuple[tuple[str, str | None], ...], /
+    ) -> Reply: ...
+    def suspend(self, domain: str | None, suspended: bool, /) -> Reply: ...
+    def buffer(
+        self,
+        flags: int,
+        name: str | None,
+        dtype: int,
+        shape: Dims,
+        device: int | None,
+        contents: object,
+        /,
+    ) -> _Made: ...
+    def load(self, flags: int, name: str | None, device: int | None, image: object, /) -> _Made: ...
+    def open(self, name: str, /) -> _Made: ...
+    def show(self, thing: Handle | str, /) -> Reply: ...
+    def clear(self, buffer: Handle, /) -> Reply: ...
+    def remove(self, name: str, /) -> Reply: ...
+    def name(self, thing: Handle, name: str, flags: int, /) -> Reply: ...
+    def share(self, buffer: Handle, domain: str, flags: int, /) -> Reply: ...
+    def revoke(self, buffer: Handle, domain: str, /) -> Reply: ...
+    def export(self, buffer: Handle, /) -> tuple[int, Reply]: ...
+    def compile(
+        self,
+        flags: int,
+        source: bytes,
+        path: bytes,
+        arch: str | None,
+        device: int | None,
+        defines: _Strings,
+        folders: _Strings,
+        instances: _Strings,
+        /,
+    ) -> tuple[bytes, bytes, Sequence[str]]: ...
+    def list(self, domain: str | None, /) -> Reply: ...
+    def stream(self, device: int | None, priority: int, /) -> _Made: ...
+    def event(self) -> _Made: ...
+    def graph(self, device: int | None, steps: tuple[Pair, ...], /) -> _Made: ...
+    def send(
+        self, work: Pair, stream: Handle | None, timeout_ns: int | None, flags: int = 0, /
+    ) -> Reply: ...
+    def submit(self, work: Pair, stream: Handle | None, timeout_ns: int | None, /) -> int: ...
+    def wait(self, ticket: int, timeout_ns: int, /) -> int: ...
+    def finish(self, ticket: int, /) -> Reply | None: ...
+    def abandon(self, ticket: int, /) -> None: ...
+    def cancel(self, stream: Handle | None, ticket: int, /) -> Reply: ...
+    def descriptor(self) -> int: ...

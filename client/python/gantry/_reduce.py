@@ -1,0 +1,128 @@
+"""Reductions, and the form that their results take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native
+from ._dtypes import code_of, from_wire
+from ._types import Number, Reply, choose
+from ._work import Work, optional_view, view_of
+
+if TYPE_CHECKING:
+    from ._buffer import Buffer
+
+Op = Literal["sum", "prod", "min", "max", "argmin", "argmax", "and", "or", "xor"]
+Map = Literal["abs", "square"]
+Determinism = Literal["not_guaranteed", "run_to_run", "gpu_to_gpu"]
+
+# The values of gantry_map and gantry_determinism.
+_MAPS = {None: 0, "abs": 1, "square": 2}
+_DETERMINISM = {"run_to_run": 0, "not_guaranteed": 1, "gpu_to_gpu": 2}
+
+_OPS = {name: bytes([code]) for name, code in _native.OPS.items()}
+_TUNABLE = dict.fromkeys(("block", "grid", "cluster"))
+
+
+class ReduceOptions(TypedDict, total=False):
+    """The keywords of Reduce, apart from `axis`."""
+
+    segments: Buffer | None
+    dtype: DTypeLike | None
+    initial: Number | None
+    map: Map | None
+    skip_nan: bool
+    determinism: Determinism
+    out: Buffer | None
+    scratch: Buffer | None
+    tune: Mapping[str, int] | None
+
+
+class Extremum(NamedTuple):
+    """What argmin and argmax find: two scalars, or two arrays."""
+
+    position: Any
+    value: Any
+
+
+def column_outcome(column: Reply, shape: Sequence[int] = ()) -> Any:
+    dtype = from_wire(column["dtype"])
+    if not shape:
+        value = dtype.type(column["value"])
+        return Extremum(np.int64(column["index"]), value) if "index" in column else value
+    values = np.frombuffer(column["data"], dtype).reshape(shape).copy()
+    if "indices" not in column:
+        return values
+    return Extremum(np.frombuffer(column["indices"], np.int64).reshape(shape).copy(), values)
+
+
+class Reduce(Work[Any]):
+    """Reduces a view with one operator, or with several for a tuple of results.
+
+    A result is a NumPy scalar, or an array with `axis` or `segments`; an Extremum of them for
+    argmin and argmax. With `out` the results stay in that buffer, which is returned.
+    """
+
+    __slots__ = ("_out", "_single")
+
+    def __init__(
+        self,
+        source: Buffer,
+        ops: Op | Sequence[Op],
+        /,
+        *,
+        axis: int | None = None,
+        segments: Buffer | None = None,
+        dtype: DTypeLike | None = None,
+        initial: Number | None = None,
+        map: Map | None = None,
+        skip_nan: bool = False,
+        determinism: Determinism = "run_to_run",
+        out: Buffer | None = None,
+        scratch: Buffer | None = None,
+        tune: Mapping[str, int] | None = None,
+    ) -> None:
+        view = view_of("the source", source)
+        if axis is not None and not source._has_own_axes():
+            raise ValueError(
+                f"an axis is one of the whole buffer's, and this view has another shape, "
+                f"{source.shape}; reduce view.copy(), or give segments"
+            )
+        self._out = out
+        self._single = isinstance(ops, str)
+        fields = (
+            _native.SKIP_NAN if skip_nan else 0,
+            view,
+            choose("the operator", ops, _OPS) if self._single else _several(ops),
+            choose("map", map, _MAPS),
+            0 if dtype is None else code_of(dtype),
+            initial,
+            optional_view("segments", segments),
+            axis,
+            choose("determinism", determinism, _DETERMINISM),
+            _tuning(tune) if tune else (None, None, None),
+            optional_view("scratch", scratch),
+            optional_view("out", out),
+        )
+        self._pair = (_native.WORK_REDUCE, fields)
+
+    def _outcome(self, reply: Reply) -> Any:
+        if self._out is not None:
+            return self._out
+        if self._single:
+            return column_outcome(reply["results"][0], reply["shape"])
+        return tuple(column_outcome(column, reply["shape"]) for column in reply["results"])
+
+
+def _several(ops: Sequence[str]) -> bytes:
+    return b"".join(choose("an operator", op, _OPS) for op in ops)
+
+
+def _tuning(tune: Mapping[str, int]) -> tuple[int | None, ...]:
+    for key in tune:
+        choose("a key of tune", key, _TUNABLE)
+    return tuple(tune.get(key) for key in _TUNABLE)

@@ -1,0 +1,126 @@
+"""Streams, and the ways to give them work."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, NamedTuple
+
+from . import _native
+from ._future import Future, Tickets
+from ._resource import Closing, Resource, described
+from ._types import Reply, T, nanoseconds, type_name
+from ._work import Effect, Read, Sync, Work, pair_of
+
+_SYNC = Sync()
+
+
+class Timed(NamedTuple, Generic[T]):
+    result: T
+    seconds: float
+
+
+class Event(Resource):
+    """A point in one stream that others of the device can wait for. Connection.event makes one."""
+
+    __slots__ = ()
+
+    def __init__(self, handle: _native.Handle) -> None:
+        self._handle = handle
+
+
+def _limit(timeout: float | None) -> int | None:
+    if timeout is None:
+        return None
+    if not timeout > 0:
+        raise ValueError(f"timeout is {timeout!r} seconds, and must be above 0; None is no limit")
+    return nanoseconds("timeout", timeout)
+
+
+class Stream(Closing):
+    """An in-order queue of work on one device. Connection.stream makes one.
+
+    Work that runs for longer than its `timeout`, in seconds on the device, is stopped.
+    """
+
+    __slots__ = ("_device", "_handle", "_link", "_posted", "_tickets")
+
+    def __init__(self, tickets: Tickets, handle: _native.Handle | None, device: int) -> None:
+        self._tickets = tickets
+        self._link = tickets.link
+        self._handle = handle  # None for the connection's own
+        self._device = device
+        self._posted = False  # since the last sync
+
+    @property
+    def device(self) -> int:
+        return self._device
+
+    def run(self, work: Work[T], /, *, timeout: float | None = None) -> T:
+        """Waits for the work, and returns its result."""
+        reply = self._link.send(pair_of(work), self._handle, _limit(timeout))
+        return work._outcome(reply)
+
+    def submit(self, work: Work[T], /, *, timeout: float | None = None) -> Future[T]:
+        """Sends the work, and returns at once. Its future has the result or the error."""
+        return self._tickets.submit(work, self._handle, _limit(timeout))
+
+    def post(self, work: Work[Any], /, *, timeout: float | None = None) -> None:
+        """Sends the work, and forgets it. If it fails, later work is skipped until `sync`."""
+        if isinstance(work, Read):
+            raise TypeError("a Read that is posted would go nowhere; submit it")
+        self._posted = True
+        self._link.send(pair_of(work), self._handle, _limit(timeout), _native.FORGET)
+
+    def sync(self) -> None:
+        """Waits for all earlier work. Raises, once, the error of the first post that failed."""
+        self._posted = False
+        self.run(_SYNC)
+
+    def time(self, work: Work[T], /, *, timeout: float | None = None) -> Timed[T]:
+        """Runs a Launch, Reduce or Replay, and gives its time on the device too."""
+        pair = pair_of(work)
+        if pair[0] not in (_native.WORK_LAUNCH, _native.WORK_REDUCE, _native.WORK_REPLAY):
+            raise TypeError(f"only a Launch, Reduce or Replay can be timed, not {type_name(work)}")
+        reply = self._link.send(pair, self._handle, _limit(timeout), _native.TIME)
+        return Timed(work._outcome(reply), reply["time_ns"] / 1e9)
+
+    def plan(self, work: Work[Any], /) -> Reply:
+        """Runs nothing, but gives a Launch's shape and occupancy, or the sizes a Reduce needs."""
+        pair = pair_of(work)
+        if pair[0] not in (_native.WORK_LAUNCH, _native.WORK_REDUCE):
+            raise TypeError(f"only a Launch or Reduce can be planned, not {type_name(work)}")
+        plan = self._link.send(pair, self._handle, None, _native.DRY_RUN)
+        for column in plan.get("results", ()):
+            described(column)
+        return plan
+
+    def record(self, event: Event, /) -> None:
+        """Posts a mark of this point of the stream."""
+        self.post(Effect(_native.WORK_RECORD, _handle_of(event)))
+
+    def wait_event(self, event: Event, /) -> None:
+        """Posts a wait: later work on this stream runs after the event's latest record."""
+        self.post(Effect(_native.WORK_WAIT, _handle_of(event)))
+
+    def cancel(self) -> int:
+        """Withdraws the work that has not reached the device, and says how much that was."""
+        return int(self._link.cancel(self._handle, 0)["cancelled"])
+
+    def close(self) -> None:
+        """Does not wait. Work that was sent goes on."""
+        self._posted = False
+        if self._handle is not None:
+            self._handle.close()
+
+    def __exit__(self, *exception: Any) -> None:
+        """Syncs first if work was posted and all went well, so that no failure goes unseen."""
+        try:
+            if self._posted and exception[0] is None:
+                self.sync()
+        finally:
+            self.close()
+
+
+def _handle_of(event: Event) -> _native.Handle:
+    if not isinstance(event, Event):
+        raise TypeError(f"an event comes from gpu.event(), and is not {type_name(event)}")
+    return event._handle

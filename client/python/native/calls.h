@@ -1,0 +1,6 @@
+/* The methods of Link. gantry/_native.pyi has their signatures. */
+#pragma once
+
+#include "client/python/native/base.h"
+
+extern PyMethodDef link_methods[];

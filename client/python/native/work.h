@@ -1,0 +1,24 @@
+/* Stream work, which the package gives as a pair: its kind, and its fields. */
+#pragma once
+
+#include "client/python/native/values.h"
+
+/* The first four are the kinds of a graph's step. */
+typedef enum {
+    WORK_LAUNCH = GANTRY_STEP_LAUNCH,
+    WORK_REDUCE = GANTRY_STEP_REDUCE,
+    WORK_COPY = GANTRY_STEP_COPY,
+    WORK_FILL = GANTRY_STEP_FILL,
+    WORK_READ,
+    WORK_WRITE,
+    WORK_REPLAY,
+    WORK_RECORD,
+    WORK_WAIT,
+    WORK_SYNC
+} WorkKind;
+
+/* An ItemReader of gantry_step. */
+bool read_step(Scope *scope, PyObject *pair, void *item);
+
+/* Gives the reply, or None unless `how` waits for one. */
+PyObject *work_send(Scope *scope, PyObject *pair, const gantry_work *how);

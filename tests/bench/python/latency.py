@@ -1,0 +1,160 @@
+"""What one call from Python costs, through Gantry and through CuPy and PyTorch in this process.
+
+It uses the daemon that `gantry.connect()` finds, prints a table, and writes the figures as JSON.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cupy
+import numpy as np
+import torch
+
+import gantry
+
+SOURCE = """
+extern "C" __global__ void nothing() {}
+
+extern "C" __global__ void add(int n, float a, const float *x, float *y) {
+    if (threadIdx.x < n)
+        y[threadIdx.x] += a * x[threadIdx.x];
+}
+"""
+THREADS = 256
+SUMMED = 1 << 16
+ROUNDS, CALLS, WARMUP = 9, 1000, 200
+STARTS = 3
+
+FIRST_SUM = {
+    "gantry": "import gantry; print(int(gantry.connect().put([1.0, 2.0], 'f4').sum()))",
+    "cupy": "import cupy; print(int(cupy.array([1.0, 2.0], 'f4').sum()))",
+    "torch": "import torch; print(int(torch.tensor([1.0, 2.0], device='cuda').sum()))",
+}
+
+Figures = dict[str, dict[str, float]]
+
+
+def check(what: str, seen: object, expected: object) -> None:
+    if not np.array_equal(seen, expected):
+        sys.exit(f"{what}: got {seen}, and expected {expected}")
+
+
+def summarise(nanoseconds: list[int]) -> dict[str, float]:
+    low, median, high = np.percentile(nanoseconds, [10, 50, 90]) / 1000
+    return {"median_us": median, "p10_us": low, "p90_us": high}
+
+
+def contest(calls: dict[str, Callable[[], object]]) -> Figures:
+    """Rounds alternate. Each warms up afresh, since the GPU switches between the two contexts."""
+    samples: dict[str, list[int]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            for _ in range(WARMUP):
+                call()
+            for _ in range(CALLS):
+                start = time.perf_counter_ns()
+                call()
+                samples[name].append(time.perf_counter_ns() - start)
+    return {name: summarise(times) for name, times in samples.items()}
+
+
+def launch_without_arguments(gpu: gantry.Connection) -> Figures:
+    ours, theirs = gpu.compile(SOURCE).nothing, cupy.RawKernel(SOURCE, "nothing")
+    synchronize = cupy.cuda.get_current_stream().synchronize
+
+    def with_cupy() -> None:
+        theirs((1,), (THREADS,), ())
+        synchronize()
+
+    return contest({"gantry": lambda: ours(grid=1, block=THREADS), "cupy": with_cupy})
+
+
+def launch_with_arguments(gpu: gantry.Connection) -> Figures:
+    n, a, values = np.int32(THREADS), np.float32(2), np.arange(THREADS, dtype="f4")
+    ours, theirs = gpu.compile(SOURCE).add, cupy.RawKernel(SOURCE, "add")
+    x, y, prepared_y = gpu.put(values), gpu.zeros_like(values), gpu.zeros_like(values)
+    their_x, their_y = cupy.asarray(values), cupy.zeros(THREADS, "f4")
+    prepared = gantry.Launch(ours, n, a, x, prepared_y, grid=1, block=THREADS)
+    synchronize = cupy.cuda.get_current_stream().synchronize
+
+    def with_cupy() -> None:
+        theirs((1,), (THREADS,), (n, a, their_x, their_y))
+        synchronize()
+
+    figures = contest(
+        {
+            "gantry": lambda: ours(n, a, x, y, grid=1, block=THREADS),
+            "gantry, prepared": lambda: gpu.run(prepared),
+            "cupy": with_cupy,
+        }
+    )
+    for result in (y, prepared_y, their_y):
+        check("the launches' total", result.get(), values * a * ROUNDS * (WARMUP + CALLS))
+    return figures
+
+
+def small_sum(gpu: gantry.Connection) -> Figures:
+    # Small integers, so that every order of adding gives the same float.
+    values = np.random.default_rng().integers(-100, 100, SUMMED).astype("f4")
+    ours, in_cupy, in_torch = gpu.put(values), cupy.asarray(values), torch.tensor(values).cuda()
+    prepared = gantry.Reduce(ours, "sum")
+    calls: dict[str, Callable[[], object]] = {
+        "gantry": ours.sum,
+        "gantry, prepared": lambda: gpu.run(prepared),
+        "cupy": lambda: in_cupy.sum().item(),
+        "torch": lambda: in_torch.sum().item(),
+    }
+    figures = contest(calls)
+    for name, call in calls.items():
+        check(f"the sum by {name}", call(), values.sum(dtype="f8"))
+    return figures
+
+
+def new_process() -> Figures:
+    """The median passes over a first start that has caches to fill."""
+
+    def start(program: str) -> int:
+        began = time.perf_counter_ns()
+        check(program, subprocess.check_output([sys.executable, "-c", program]), b"3\n")
+        return time.perf_counter_ns() - began
+
+    return {
+        name: {"median_us": statistics.median(start(program) for _ in range(STARTS)) / 1000}
+        for name, program in FIRST_SUM.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the JSON file to write")
+    output = parser.parse_args().output
+
+    with gantry.connect() as gpu:
+        if gpu.driver != "cuda":
+            sys.exit("the daemon has only the CPU device, whose times mean nothing here")
+        device = gpu.devices()[gpu.device]["name"]
+        results = {
+            "launch and wait, no arguments": launch_without_arguments(gpu),
+            "launch and wait, four arguments": launch_with_arguments(gpu),
+            "sum of 64 Ki floats": small_sum(gpu),
+            "a new process, to its first sum and exit": new_process(),
+        }
+    versions = {module.__name__: module.__version__ for module in (gantry, np, cupy, torch)}
+    report = {"device": device, "python": sys.version, "versions": versions, "results": results}
+    output.write_text(json.dumps(report, indent=2) + "\n")
+
+    print(device)
+    for task, figures in results.items():
+        print(task)
+        for name, figure in figures.items():
+            print(f"  {name:18}{figure['median_us']:12.1f} µs")
+
+
+if __name__ == "__main__":
+    main()
