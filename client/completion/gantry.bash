@@ -39,7 +39,7 @@ _gantry() {
     elif [[ ! $command ]]; then
         choices=$(sed -En '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p' <<<"$help")
     elif [[ $command == reduce && $prev == reduce ]]; then
-        choices='sum prod min max argmin argmax and or xor'
+        choices=$(printf '%s\n' "${cur%"${cur##*,}"}"{sum,prod,min,max,argmin,argmax,and,or,xor})
     else
         local usage=${help%%$'\n'*}
         [[ $usage != *@(FILE|MODULE|SOURCE)* ]] || _filedir

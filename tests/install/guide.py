@@ -39,7 +39,8 @@ class Shell:
 
     def run(self, command: str) -> tuple[int, Path]:
         """Gives its status and its output's file, to which a background job goes on writing."""
-        assert self.bash.stdin and self.bash.stdout
+        assert self.bash.stdin
+        assert self.bash.stdout
         self.count += 1
         output = self.folder / str(self.count)
         self.bash.stdin.write(f"eval {shlex.quote(command)} </dev/null >{output} 2>&1; echo $?\n")

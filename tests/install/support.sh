@@ -25,7 +25,7 @@ eventually() {
 }
 
 install_package() {
-    dpkg --install "${1:-/mnt/gantry.deb}"
+    dpkg --install /mnt/gantry.deb
 }
 
 # The CPU device is a Driver API library, so it can play the GPU that the system's unit insists on.
@@ -59,7 +59,7 @@ serves() {
 }
 
 # What consumer/main.c prints when it can pass descriptors.
-CONSUMER_OUTPUT=$'frames: ring\nsum: 4500000\nhost buffer: ok'
+CONSUMER_OUTPUT=$'frames: ring\nsum: 4500000\nhost buffer: ok\nexport: ok'
 
 build_consumer() {
     local flags

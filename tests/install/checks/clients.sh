@@ -2,16 +2,17 @@
 # Clients that share nothing with the daemon but its socket.
 
 check_client_in_namespaces() {
-    install_package
-    start_daemon
+    start_service
     build_consumer
     # All that its root holds is the program, its libraries and the socket's folder.
     mkdir -p root/run/gantry
     cp consumer root
     ldd consumer | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
     mount --bind --read-only /run/gantry root/run/gantry
-    same "$CONSUMER_OUTPUT" "$(unshare --mount --pid --ipc --net --fork --root root /consumer \
+    local contained=(unshare --mount --pid --ipc --net --fork --root root --setuid 2000)
+    same "$CONSUMER_OUTPUT" "$("${contained[@]}" --setgid "$(id --group gantry)" /consumer \
         </usr/share/gantry/examples/saxpy.ptx)"
+    refused 'consumer: .*2000' "${contained[@]}" --setgid 2000 /consumer
 }
 
 check_client_through_socat() {
@@ -22,6 +23,6 @@ check_client_through_socat() {
     export GANTRY_SOCKET=forwarded.sock
     eventually gantry status
     serves /usr
-    same $'frames: socket\nsum: 4500000\nhost buffer: unsupported' \
+    same $'frames: socket\nsum: 4500000\nhost buffer: unsupported\nexport: unsupported' \
         "$(./consumer </usr/share/gantry/examples/saxpy.ptx)"
 }

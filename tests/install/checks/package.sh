@@ -47,7 +47,7 @@ check_package_upgrade() {
     instance=$(status_of instance)
 
     make_next_release
-    install_package next.deb
+    dpkg --install next.deb
     same "$instance" "$(status_of instance)"
     same 1501500 "$(gantry reduce sum @x)"
     same 'max_priority = 3' "$(tail -n 1 /etc/gantry/gantry.conf)"

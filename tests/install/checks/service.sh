@@ -53,7 +53,9 @@ check_service_admits_its_group() {
     has_property ActiveState inactive
     usermod --append --groups gantry alice
     serves /usr sudo -u alice
+    grep -Eq '^CapBnd:\s0+$' "/proc/$(status_of 'domains[0].workers[0].pid')/status"
     same gantry "$(stat --format %U "/proc/$(property MainPID)")"
+    grep -Eq '^CapBnd:\s0+$' "/proc/$(status_of 'domains[0].workers[0].pid')/status"
     same gantry "$(status_of 'clients[-1].command')"
     refused denied sudo -u bob gantry devices
 }

@@ -36,7 +36,7 @@ check_source_client_only() {
     cmake -S /mnt/clone -B client -G Ninja -DGANTRY_CLIENT_ONLY=ON >/dev/null
     cmake --build client --target package >/dev/null
     dpkg --extract /mnt/gantry.deb server
-    install_package client/gantry-client_*.deb
+    dpkg --install client/gantry-client_*.deb
     PATH=$PATH:$PWD/server/usr/bin start_daemon
     serves server/usr
     build_consumer

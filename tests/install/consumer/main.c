@@ -41,6 +41,20 @@ static void saxpy(gantry_view x, gantry_view y) {
     must(gantry_launch(gpu, &options, NULL));
 }
 
+static void try_descriptors(void) {
+    gantry_buffer_options options = GANTRY_INIT(gantry_buffer_options, .dtype = GANTRY_U8);
+    gantry_handle buffer;
+    void *data;
+    gantry_code code = gantry_alloc_host(gpu, &options, &data, &buffer);
+    printf("host buffer: %s\n", code ? gantry_code_name(code) : "ok");
+
+    options.flags = GANTRY_SHAREABLE;
+    must(gantry_alloc(gpu, &options, &buffer));
+    int descriptor;
+    code = gantry_export(gpu, gantry_by_handle(buffer), &descriptor);
+    printf("export: %s\n", code ? gantry_code_name(code) : "ok");
+}
+
 int main(void) {
     must(gantry_connect(NULL, &gpu));
     printf("frames: %s\n", gantry_connection_info(gpu)->ring ? "ring" : "socket");
@@ -51,11 +65,7 @@ int main(void) {
                        NULL));
     printf("sum: %.0f\n", gantry_last_result(gpu)->columns[0]->value.f);
 
-    void *data;
-    gantry_handle host;
-    gantry_code code = gantry_alloc_host(
-        gpu, GANTRY_OPTIONS(gantry_buffer_options, .dtype = GANTRY_U8), &data, &host);
-    printf("host buffer: %s\n", code ? gantry_code_name(code) : "ok");
+    try_descriptors();
     must(gantry_sync(gpu, NULL));
     gantry_disconnect(gpu);
     return EXIT_SUCCESS;
