@@ -149,12 +149,24 @@ bool frame_decode(const char *frame, size_t length, msgpack_zone *zone, Message 
     return true;
 }
 
+bool frame_peek_reply(Text frame, uint32_t *id) {
+    const unsigned char *byte = (const void *)frame.data;
+    if (byte[0] != 0x94 || byte[1] != MESSAGE_REPLY)
+        return false;
+    size_t size = byte[2] >= 0xcc && byte[2] <= 0xce ? 1U << (byte[2] - 0xcc) : 0;
+    *id = size ? 0 : byte[2];
+    for (size_t i = 0; i < size; i++)
+        *id = *id << 8 | byte[3 + i];
+    return size || byte[2] < 0x80;
+}
+
 const msgpack_object *value_find(const msgpack_object *map, const char *key) {
     if (!map || map->type != MSGPACK_OBJECT_MAP)
         return NULL;
+    Text wanted = text_of(key);
     for (uint32_t i = 0; i < map->via.map.size; i++) {
         const msgpack_object_kv *entry = &map->via.map.ptr[i];
-        if (value_is_text(&entry->key) && text_is(value_text(&entry->key), key))
+        if (value_is_text(&entry->key) && text_equals(value_text(&entry->key), wanted))
             return entry->val.type == MSGPACK_OBJECT_NIL ? NULL : &entry->val;
     }
     return NULL;

@@ -50,6 +50,9 @@ FrameStatus framer_measure(Framer *framer, const Bytes *input, size_t *length, E
 bool frame_decode(const char *frame, size_t length, msgpack_zone *zone, Message *message,
                   Error *error);
 
+/* The id of a whole frame that is a reply in its shortest form, without decoding the rest. */
+bool frame_peek_reply(Text frame, uint32_t *id);
+
 /* str and bin stand for each other. */
 static inline bool value_is_text(const msgpack_object *value) {
     return value->type == MSGPACK_OBJECT_STR || value->type == MSGPACK_OBJECT_BIN;

@@ -37,6 +37,8 @@ void ring_deinit(Ring *ring) {
 }
 
 size_t ring_available(const Ring *ring) {
+    /* So that the bytes cross from the writer's cache alongside the count, and not after it. */
+    __builtin_prefetch(ring->incoming + ring->read % RING_CAPACITY);
     return ring->theirs->written - ring->read;
 }
 

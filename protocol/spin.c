@@ -5,10 +5,14 @@
 /* Past a small launch's round trip, let anything else that wants this CPU have it. */
 #define YIELD_INTERVAL (20 * MICROSECOND)
 
-uint64_t spin_default_budget(void) {
+size_t usable_cpus(void) {
     cpu_set_t cpus;
-    bool few = sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) < 4;
-    return few ? 0 : MILLISECOND;
+    /* It fails only where there are more than a set can hold. */
+    return (size_t)(sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE);
+}
+
+uint64_t spin_default_budget(void) {
+    return usable_cpus() < 4 ? 0 : MILLISECOND;
 }
 
 void spin_renew(Spin *spin) {

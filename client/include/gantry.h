@@ -272,7 +272,8 @@ GANTRY_API gantry_code gantry_open(gantry_connection *gpu, const char *name, gan
 GANTRY_API gantry_code gantry_name(gantry_connection *gpu, gantry_handle object, const char *name,
                                    uint32_t flags);
 GANTRY_API gantry_code gantry_remove(gantry_connection *gpu, const char *name);
-/* Any handle. Work that was already sent keeps what it uses. */
+/* Any handle. Work that was already sent keeps what it uses. It may return before the daemon acts.
+ */
 GANTRY_API gantry_code gantry_release(gantry_connection *gpu, gantry_handle handle);
 /* Clears the mark `suspect`, which a crash leaves on the buffers that it may have damaged. */
 GANTRY_API gantry_code gantry_clear(gantry_connection *gpu, gantry_ref buffer);

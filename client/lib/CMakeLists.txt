@@ -1,6 +1,6 @@
 add_library(libgantry SHARED
-  connection.c domains.c exchange.c fields.c host.c node.c objects.c pieces.c reply.c request.c
-  tickets.c transfer.c values.c watch.c work.c
+  connection.c crew.c domains.c exchange.c fields.c host.c node.c objects.c pieces.c reply.c
+  request.c tickets.c transfer.c values.c watch.c work.c
   compile/cache.c compile/compile.c compile/headers.c compile/nvrtc.c compile/standard.c)
 set_target_properties(libgantry PROPERTIES
   OUTPUT_NAME gantry VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -39,6 +39,7 @@ struct gantry_connection {
         size_t frame, items, data;
     } max;
 
+    gantry_handle recent_handles[64]; /* some that the caller holds, each at its remainder */
     LIST_HEAD(, Mapping) mappings;
     bool descriptors_lost; /* as through a forwarded socket */
     uint64_t moved_inline; /* bytes of large transfers that went without a bounce buffer */

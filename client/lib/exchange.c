@@ -54,6 +54,16 @@ static bool take_notification(gantry_connection *gpu, const Message *message, Er
     return true;
 }
 
+/* It is decoded when its ticket is finished. */
+static bool keep_reply(gantry_connection *gpu, Ticket *ticket, Text frame, Error *error) {
+    if (!bytes_reserve(&ticket->frame, frame.length + 1))
+        return refuse(error, OUT_OF_MEMORY, "out of host memory for a reply of %zu bytes",
+                      frame.length);
+    bytes_append(&ticket->frame, frame.data, frame.length);
+    ticket_end(&gpu->tickets, ticket, TICKET_ANSWERED);
+    return true;
+}
+
 static bool take_reply(gantry_connection *gpu, const Message *message, Text frame, Error *error) {
     Ticket *ticket = ticket_by_id(&gpu->tickets, message->id);
     if (!ticket)
@@ -69,12 +79,7 @@ static bool take_reply(gantry_connection *gpu, const Message *message, Text fram
             release_later(gpu, handle->via.u64);
         return true;
     }
-    if (!bytes_reserve(&ticket->frame, frame.length + 1))
-        return refuse(error, OUT_OF_MEMORY, "out of host memory for a reply of %zu bytes",
-                      frame.length);
-    bytes_append(&ticket->frame, frame.data, frame.length);
-    ticket_end(&gpu->tickets, ticket, TICKET_ANSWERED);
-    return true;
+    return keep_reply(gpu, ticket, frame, error);
 }
 
 static bool take_frames(gantry_connection *gpu, Error *error) {
@@ -85,6 +90,13 @@ static bool take_frames(gantry_connection *gpu, Error *error) {
         Text frame = {bytes_data(input), length};
         Message message;
         bytes_consume(input, length);
+        uint32_t id;
+        Ticket *ticket = frame_peek_reply(frame, &id) ? ticket_by_id(&gpu->tickets, id) : NULL;
+        if (ticket && ticket->state == TICKET_PENDING) {
+            if (!keep_reply(gpu, ticket, frame, error))
+                return false;
+            continue;
+        }
         if (!frame_decode(frame.data, length, &gpu->arriving.zone, &message, error))
             break;
         if (message.kind == MESSAGE_REPLY && !take_reply(gpu, &message, frame, error))

@@ -1,4 +1,4 @@
-/* Calls that make, describe, name and remove things. All of them block. */
+/* Calls that make, describe, name and remove things. */
 #include "client/lib/objects.h"
 
 #include "client/lib/fields.h"
@@ -8,7 +8,7 @@
 
 gantry_code call_end_with(gantry_connection *gpu, gantry_handle made, gantry_handle *handle) {
     if (handle)
-        *handle = made;
+        *handle = gpu->recent_handles[made % LENGTH(gpu->recent_handles)] = made;
     else if (made)
         release_quietly(gpu, made);
     return call_end(gpu, made);
@@ -151,9 +151,19 @@ gantry_code gantry_remove(gantry_connection *gpu, const char *name) {
                     call_begin(gpu) && call_about(gpu, "remove", "name", gantry_by_name(name)));
 }
 
+/* The release of a handle that is known to be good cannot fail, so it needs no reply. */
+static bool release(gantry_connection *gpu, gantry_handle handle) {
+    gantry_handle *recent = &gpu->recent_handles[handle % LENGTH(gpu->recent_handles)];
+    if (!handle || *recent != handle)
+        return call_about(gpu, "release", "handle", gantry_by_handle(handle));
+    *recent = 0;
+    Request request = request_begin_work(gpu, "release", &(gantry_work){.flags = GANTRY_FORGET});
+    field_unsigned(&request.fields, "handle", handle);
+    return request_send(&request);
+}
+
 gantry_code gantry_release(gantry_connection *gpu, gantry_handle handle) {
-    bool released =
-        call_begin(gpu) && call_about(gpu, "release", "handle", gantry_by_handle(handle));
+    bool released = call_begin(gpu) && release(gpu, handle);
     host_unmap(gpu, handle);
     return call_end(gpu, released);
 }

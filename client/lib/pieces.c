@@ -1,5 +1,6 @@
 #include "client/lib/pieces.h"
 
+#include "client/lib/crew.h"
 #include "client/lib/host.h"
 #include "client/lib/work.h"
 
@@ -10,6 +11,8 @@ enum {
     BOUNCE_SIZE = IN_FLIGHT * BOUNCE_PIECE,
     /* Pinning and unpinning cost about what this much costs inline, so less never pays for them. */
     BOUNCE_THRESHOLD = 4 << 20,
+    /* Likewise for starting threads. */
+    CREW_THRESHOLD = 16 << 20,
 };
 
 /* A transfer with its view's defaults filled in. Positions are in elements. */
@@ -20,6 +23,7 @@ typedef struct {
     size_t element;
     int64_t offset, count, stride;
     Mapping *bounce;
+    Crew *crew;
     int64_t piece;
     Ticket *flying[IN_FLIGHT];
 } Plan;
@@ -153,7 +157,7 @@ static bool start_piece(Plan *plan, int64_t index) {
                                         index % IN_FLIGHT * plan->piece, piece.count, 1);
         near.dtype = plan->dtype;
         if (transfer->writing)
-            memcpy(piece.staging, piece.data, piece.size);
+            crew_copy(plan->crew, piece.staging, piece.data, piece.size);
         request = transfer->writing ? work_copy(plan->gpu, &far, &near, work)
                                     : work_copy(plan->gpu, &near, &far, work);
     } else {
@@ -174,7 +178,7 @@ static bool finish_piece(Plan *plan, int64_t index) {
     if (!request_finish(plan->gpu, ticket))
         return false;
     if (piece.staging && !plan->transfer->writing)
-        memcpy(piece.data, piece.staging, piece.size);
+        crew_copy(plan->crew, piece.data, piece.staging, piece.size);
     if (options->on_progress)
         options->on_progress(options->context, (size_t)piece.first * plan->element + piece.size,
                              plan->transfer->size);
@@ -194,11 +198,14 @@ static void abandon(Plan *plan) {
 }
 
 bool pieces_move(gantry_connection *gpu, const Transfer *transfer, const gantry_node *description) {
-    Plan plan = {.gpu = gpu, .transfer = transfer};
+    CLEANUP(crew_dismiss) Crew crew = {0};
+    Plan plan = {.gpu = gpu, .transfer = transfer, .crew = &crew};
     if (!plan_view(&plan, description, &gpu->error) ||
         !find_bounce(&plan, node_unsigned(description, "device")))
         return false;
     plan.piece = (int64_t)MAX((plan.bounce ? BOUNCE_PIECE : inline_piece(gpu)) / plan.element, 1U);
+    if (plan.bounce && transfer->size >= CREW_THRESHOLD)
+        crew_hire(&crew);
 
     int64_t pieces = (int64_t)divide_up((uint64_t)plan.count, (uint64_t)plan.piece);
     for (int64_t started = 0, finished = 0; finished < pieces;) {
