@@ -182,7 +182,7 @@ static void on_closed(Link *link) {
 }
 
 static bool admit(Client *client, int socket, Error *error) {
-    static const LinkClass link_class = {serve, on_closed};
+    static const LinkClass link_class = {serve, on_closed, NULL};
     Broker *broker = client->broker;
     const Config *config = &broker->config;
     if (broker->client_count >= config->max_clients)

@@ -87,6 +87,7 @@ static bool serve(Link *link) {
     bool called_for = active || link->due || channel->ended;
     link->socket_ready = link->due = false;
     active |= called_for && link->class->serve(link);
+    active |= link->class->poll && !link->closing && link->class->poll(link);
     if (active) {
         link->active_at = link->links->now;
         link->due = true;

@@ -22,6 +22,8 @@ typedef struct {
     bool (*serve)(Link *link);
     /* The loop has let go, and the socket is closed. The channel is the owner's to deinit. */
     void (*closed)(Link *link);
+    /* Looks at whatever else the peer can change, on every turn while it is hot. May be NULL. */
+    bool (*poll)(Link *link);
 } LinkClass;
 
 struct Link {

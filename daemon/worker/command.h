@@ -16,6 +16,7 @@
 enum {
     WORKER_SOCKET = 3,
     WORKER_RING,
+    WORKER_MARKERS,
     WORKER_PROGRAM,
     WORKER_CPU_LIBRARY,
     WORKER_DESCRIPTORS,
@@ -181,6 +182,16 @@ typedef struct {
     uint16_t priority;
     uint32_t flags;
 } WorkCommand;
+
+/*
+ * The device writes here the sequence of a slot's work once that has ended. The worker reports it,
+ * and a broker that is awake sees it first. Any failure of that work is in the ring by then.
+ */
+typedef struct {
+    _Alignas(64) _Atomic uint64_t ended;
+} Marker;
+
+#define MARKERS_SIZE (SLOT_COUNT * sizeof(Marker))
 
 typedef struct {
     Record record;

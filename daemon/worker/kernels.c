@@ -57,18 +57,17 @@ static uint32_t largest_cluster(CUfunction kernel, const CUlaunchConfig *config)
     return 1;
 }
 
-bool kernel_allow_clusters(const Device *device, CUfunction kernel, Dim3 compiled_in,
-                           uint32_t threads, uint32_t *largest, Error *error) {
-    *largest = 1;
-    if (!device->ready.device.clusters)
-        return true;
-    if (!driver_check(
-            cu.FuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-            "allowing a kernel large clusters", error))
-        return false;
+bool kernel_allow_clusters(const Device *device, CUfunction kernel, Error *error) {
+    return !device->ready.device.clusters ||
+           driver_check(
+               cu.FuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+               "allowing a kernel large clusters", error);
+}
+
+uint32_t kernel_max_cluster(const Device *device, CUfunction kernel, Dim3 compiled_in,
+                            uint32_t threads) {
     CUlaunchConfig config = one_cluster(compiled_in, threads, 0);
-    *largest = largest_cluster(kernel, &config);
-    return true;
+    return device->ready.device.clusters ? largest_cluster(kernel, &config) : 1;
 }
 
 static bool read_attributes(CUfunction kernel, KernelFacts *facts, Error *error) {
@@ -104,8 +103,9 @@ bool kernel_prepare(const Device *device, CUfunction kernel, Bytes *out, Error *
                                           (int)facts.max_shared),
                       "allowing a kernel all shared memory", error))
         return false;
-    if (!kernel_allow_clusters(device, kernel, facts.cluster, 1, &facts.max_cluster, error))
+    if (!kernel_allow_clusters(device, kernel, error))
         return false;
+    facts.max_cluster = kernel_max_cluster(device, kernel, facts.cluster, 1);
 
     size_t offset, size;
     while (cu.FuncGetParamInfo(kernel, facts.parameter_count, &offset, &size) == CUDA_SUCCESS)

@@ -14,6 +14,9 @@ void append_symbol_and_name(Bytes *out, const char *symbol);
 
 ChoreFunction kernel_occupancy;
 
-/* Opts in to non-portable sizes, and says how many blocks of `threads` a cluster can then have. */
-bool kernel_allow_clusters(const Device *device, CUfunction kernel, Dim3 compiled_in,
-                           uint32_t threads, uint32_t *largest, Error *error);
+/* Opts in to sizes that are not portable. */
+bool kernel_allow_clusters(const Device *device, CUfunction kernel, Error *error);
+
+/* In blocks of `threads`. */
+uint32_t kernel_max_cluster(const Device *device, CUfunction kernel, Dim3 compiled_in,
+                            uint32_t threads);

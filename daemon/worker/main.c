@@ -14,20 +14,28 @@
 #define LONGEST_NAP MILLISECOND
 #define NAP_FRACTION 16
 
-static void wait_for_broker(Worker *worker, const struct timespec *timeout) {
+/* For commands if it is `reading`, and for room if it has output. */
+static void wait_for_broker(Worker *worker, bool reading, const struct timespec *timeout) {
     Channel *channel = &worker->channel;
     struct pollfd waits[] = {
         {channel->socket, channel_wants_writable(channel) ? POLLIN | POLLOUT : POLLIN, 0},
         {worker->chores.finished.bell, POLLIN, 0},
     };
-    if (!channel_doze(channel, true))
+    if (!channel_doze(channel, reading))
         return;
     ppoll(waits, LENGTH(waits), timeout, NULL);
     channel_wake(channel);
     if (waits[0].revents)
-        channel_receive(channel, true);
+        channel_read_wakeups(channel);
     if (waits[1].revents)
         eventfd_read(waits[1].fd, &(eventfd_t){0});
+}
+
+void worker_flush(Worker *worker) {
+    Channel *channel = &worker->channel;
+    for (channel_flush(channel); bytes_length(&channel->output) && !channel->ended;
+         channel_flush(channel))
+        wait_for_broker(worker, false, NULL);
 }
 
 void worker_die(Worker *worker, const Error *error) {
@@ -41,9 +49,10 @@ void worker_die(Worker *worker, const Error *error) {
     size_t start = RECORD_BEGIN(&channel->output, REPORT_FATAL, &(Answer){.code = error->code});
     bytes_append(&channel->output, error->message, strlen(error->message) + 1);
     record_end(&channel->output, start);
-    for (channel_flush(channel); bytes_length(&channel->output) && !channel->ended;
-         channel_flush(channel))
-        wait_for_broker(worker, NULL);
+    worker_flush(worker);
+    /* Exiting holds the driver's locks for a long time, so the broker chooses the moment. */
+    while (!channel->ended)
+        wait_for_broker(worker, false, NULL);
     _exit(EXIT_FAILURE);
 }
 
@@ -90,7 +99,7 @@ static _Noreturn void serve(Worker *worker, uint64_t spin_budget) {
             slots_check_health(worker);
             uint64_t waited = monotonic_ns() - (spin.until - spin.budget);
             uint64_t nap = MIN(MAX(waited / NAP_FRACTION, SHORTEST_NAP), LONGEST_NAP);
-            wait_for_broker(worker,
+            wait_for_broker(worker, true,
                             worker->slots.busy_count ? &(struct timespec){0, (long)nap} : NULL);
         }
     }

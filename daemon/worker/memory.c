@@ -1,8 +1,14 @@
 #include "daemon/worker/memory.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "daemon/worker/worker.h"
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    ADVISE_COLLAPSE = 25, /* MADV_COLLAPSE of Linux 6.1, which older C libraries do not name */
+};
 
 static const RangeChore *range_of(const Job *job) {
     return (const void *)job->chore;
@@ -81,6 +87,18 @@ static bool vacate(const RangeChore *range) {
                 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
 }
 
+/*
+ * Copies are faster from huge pages, which shared memory gets only when asked like this, and only
+ * where it has a page already. Where the kernel will not, small pages serve as they are.
+ */
+static void prefer_huge_pages(const volatile char *memory, size_t size) {
+    for (size_t at = 0; at + HUGE_PAGE <= size; at += HUGE_PAGE) {
+        (void)memory[at];
+        if (madvise((char *)memory + at, HUGE_PAGE, ADVISE_COLLAPSE) < 0 && errno != EAGAIN)
+            break;
+    }
+}
+
 bool memory_pin(Worker *worker, Job *job) {
     (void)worker;
     const RangeChore *range = range_of(job);
@@ -88,6 +106,7 @@ bool memory_pin(Worker *worker, Job *job) {
                          MAP_FIXED | MAP_SHARED, job->descriptors[0], 0);
     if (address == MAP_FAILED)
         return refuse(&job->error, OUT_OF_MEMORY, "cannot map host memory: %m");
+    prefer_huge_pages(address, range->size);
     if (driver_check(cu.MemHostRegister(address, range->size, CU_MEMHOSTREGISTER_DEVICEMAP),
                      "pinning host memory", &job->error))
         return true;

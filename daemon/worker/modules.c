@@ -51,16 +51,14 @@ bool modules_init(Modules *modules, Device *device, Error *error) {
     if (!driver_check(cu.ModuleLoadDataEx(&builtins.handle, builtins_fatbin, 0, NULL, NULL), doing,
                       error))
         return false;
-    uint32_t *max_cluster = &device->ready.device.builtin_max_cluster, largest;
-    *max_cluster = UINT32_MAX;
-    for (size_t i = 0; i < BUILTIN_COUNT; i++) {
+    for (size_t i = 0; i < BUILTIN_COUNT; i++)
         if (!driver_check(cu.ModuleGetFunction(&kernels[i], builtins.handle, names[i]), doing,
                           error) ||
-            !kernel_allow_clusters(device, kernels[i], (Dim3){0}, BUILTIN_MAX_BLOCK, &largest,
-                                   error))
+            !kernel_allow_clusters(device, kernels[i], error))
             return false;
-        *max_cluster = MIN(*max_cluster, largest);
-    }
+    /* Each of them fits its largest block on a multiprocessor, so one answers for all. */
+    device->ready.device.builtin_max_cluster =
+        kernel_max_cluster(device, kernels[BUILTIN_SUM_F32], (Dim3){0}, BUILTIN_MAX_BLOCK);
     pthread_mutex_init(&modules->lock, NULL);
     add(modules, &builtins);
     return true;

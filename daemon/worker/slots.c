@@ -1,26 +1,24 @@
 #include "daemon/worker/slots.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
 #include "daemon/worker/steps.h"
 #include "daemon/worker/worker.h"
+#include "protocol/memfd.h"
 
 enum {
     /* A marker costs about half a launch, so work that nobody awaits shares one. */
     MARKER_INTERVAL = SLOT_WINDOW / 2,
-    WORD_SPACING = 64,
 };
 
 bool slots_init(Worker *worker, Error *error) {
-    size_t size = SLOT_COUNT * WORD_SPACING;
-    char *words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (words == MAP_FAILED)
-        return refuse_no_memory(error);
+    Marker *markers = memfd_map(WORKER_MARKERS, MARKERS_SIZE, error);
+    if (!markers)
+        return false;
     Slot *slots = worker->slots.all;
     for (size_t i = 0; i < SLOT_COUNT; i++)
-        slots[i].word = (void *)(words + i * WORD_SPACING);
-    return driver_check(cu.MemHostRegister(words, size, CU_MEMHOSTREGISTER_DEVICEMAP),
+        slots[i].word = &markers[i].ended;
+    return driver_check(cu.MemHostRegister(markers, MARKERS_SIZE, CU_MEMHOSTREGISTER_DEVICEMAP),
                         "pinning the markers", error) &&
            device_new_stream(&worker->device, 0, &slots[0].streams[0], error);
 }
@@ -81,6 +79,7 @@ static void report_failure(Worker *worker, const WorkCommand *work, const Error 
     size_t start = RECORD_BEGIN(out, REPORT_FAILURE, &report);
     bytes_append(out, error->message, strlen(error->message));
     record_end(out, start);
+    worker_flush(worker);
 }
 
 void slots_submit(Worker *worker, const WorkCommand *work) {

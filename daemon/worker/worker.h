@@ -23,5 +23,8 @@ struct Worker {
     CUstream chore_stream;
 };
 
-/* Reports the work that has ended, then the error, and exits. */
+/* Waits until all that it has to say is in the ring. */
+void worker_flush(Worker *worker);
+
+/* Reports the work that has ended, then the error, and waits to be killed. */
 _Noreturn void worker_die(Worker *worker, const Error *error);

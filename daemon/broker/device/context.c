@@ -26,6 +26,7 @@ Context *context_new(Domain *domain, Device *device) {
     list_init(&context->instances);
     list_init(&context->works);
     list_init(&context->gate);
+    list_init(&context->tenants);
     heap_init(&context->heap);
     chores_init(&context->chores);
     windows_reset(context);
@@ -87,6 +88,24 @@ static bool on_report(Process *worker, const Record *report) {
     return true;
 }
 
+static bool on_poll(Process *worker) {
+    return windows_poll(worker->context);
+}
+
+/*
+ * The death of a process takes a third of a second, but a fault has already ended every kernel of
+ * its context. Only copies can outlive it, so without those there is no need to wait.
+ */
+static void on_faulted(Process *worker, const Error *why) {
+    Context *context = worker->context;
+    if (context->state != CONTEXT_SERVING || context->chores.sent_count[LANE_QUICK] ||
+        windows_may_be_copying(context) || !device_can_bury(context->device))
+        return;
+    process_read_output(worker);
+    context_recover(context, why);
+    device_bury(context->device, worker);
+}
+
 static void on_output(Process *worker, Text text) {
     list_for_each (Client, client, &worker->context->domain->clients, in_domain)
         client_send_output(client, text);
@@ -113,7 +132,8 @@ static bool charge_for_context(Context *context, Error *error) {
 }
 
 static bool start(Context *context, Error *error) {
-    static const ProcessOwner owner = {on_ready, on_report, on_output, on_ended};
+    static const ProcessOwner owner = {on_ready,   on_report, on_poll,
+                                       on_faulted, on_output, on_ended};
     if (context->domain->broker->phase == BROKER_STOPPING)
         return refuse(error, DISCONNECTED, "the daemon is stopping");
     if (context->start_failure && context_now(context) < context->start_failed_at + START_RETRY) {

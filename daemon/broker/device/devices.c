@@ -7,7 +7,8 @@
 #include "daemon/broker/broker.h"
 #include "daemon/broker/log.h"
 
-/* Making a context holds the driver's locks, so it waits until a recovery has had them. */
+/* Making or ending a context holds the driver's locks, so it waits until a recovery has had them.
+ */
 #define SPARE_DELAY (50 * MILLISECOND)
 #define SPARE_RETRY (10 * SECOND)
 
@@ -38,6 +39,8 @@ static void on_spare_ready(Process *spare, const Ready *ready) {
     Broker *broker = spare->device->broker;
     Error error;
     spare->device->problem.code = GANTRY_OK;
+    spare->device->spare_ready_at = broker->links.now;
+    broker_review_soon(broker);
     if (!is_discovering(&broker->devices) || broker->phase != BROKER_STARTING)
         return;
     if (!describe(spare->device, ready, &error))
@@ -46,8 +49,8 @@ static void on_spare_ready(Process *spare, const Ready *ready) {
         broker_start_serving(broker);
 }
 
-static bool on_spare_report(Process *spare, const Record *report) {
-    (void)spare, (void)report;
+static bool refuse_report(Process *process, const Record *report) {
+    (void)process, (void)report;
     return false;
 }
 
@@ -96,8 +99,8 @@ static void on_spare_ended(Process *spare, const Error *why) {
 }
 
 static bool start_spare(Device *device, Error *error) {
-    static const ProcessOwner owner = {on_spare_ready, on_spare_report, on_spare_output,
-                                       on_spare_ended};
+    static const ProcessOwner owner = {on_spare_ready, refuse_report, .output = on_spare_output,
+                                       .ended = on_spare_ended};
     device->spare = process_start(device, &owner, error);
     return device->spare;
 }
@@ -143,30 +146,78 @@ bool devices_check_index(const Devices *devices, uint64_t index, Error *error) {
                   devices->count - 1);
 }
 
+/* The driver's threads never quite sleep, so a spare that has lingered is stopped altogether. */
+static uint64_t review_spare(Device *device) {
+    const Broker *broker = device->broker;
+    Process *spare = device->spare;
+    uint64_t waited = broker->links.now - device->spare_ready_at, linger = broker->config.linger;
+    if (broker->phase > BROKER_SERVING)
+        process_kill(spare);
+    else if (spare->ready && waited >= linger)
+        process_pause(spare, true);
+    else if (spare->ready)
+        return MIN(linger - waited, 60 * SECOND);
+    return UNLIMITED;
+}
+
+static uint64_t review(Device *device) {
+    uint64_t now = device->broker->links.now;
+    if (device->spare && !device->corpse)
+        return review_spare(device);
+    if (now < device->spare_due && device->broker->phase == BROKER_SERVING)
+        return device->spare_due - now;
+    if (device->corpse) {
+        process_kill(device->corpse);
+    } else if (device->broker->phase == BROKER_SERVING && !start_spare(device, &device->problem)) {
+        device->spare_due = now + SPARE_RETRY;
+        return SPARE_RETRY;
+    }
+    return UNLIMITED;
+}
+
 uint64_t devices_review(Broker *broker) {
-    uint64_t now = broker->links.now, next = UNLIMITED;
+    uint64_t next = UNLIMITED;
     for (size_t i = 0; i < broker->devices.count; i++) {
-        Device *device = &broker->devices.all[i];
-        if (device->spare && broker->phase > BROKER_SERVING)
-            process_kill(device->spare);
-        if (device->spare || broker->phase != BROKER_SERVING)
-            continue;
-        if (now >= device->spare_due && !start_spare(device, &device->problem))
-            device->spare_due = now + SPARE_RETRY;
-        if (!device->spare)
-            next = MIN(next, device->spare_due - now);
+        uint64_t wanted = review(&broker->devices.all[i]);
+        next = MIN(next, wanted);
     }
     return next;
 }
 
 Process *device_take_worker(Device *device, const ProcessOwner *owner, Error *error) {
     Process *worker = device->spare ?: process_start(device, owner, error);
-    if (worker)
+    if (worker) {
         worker->owner = owner;
+        process_pause(worker, false);
+    }
     device->spare = NULL;
     device->spare_due = device->broker->links.now + SPARE_DELAY;
     broker_review_soon(device->broker);
     return worker;
+}
+
+static void ignore_output(Process *corpse, Text text) {
+    (void)corpse, (void)text;
+}
+
+static void on_buried(Process *corpse, const Error *why) {
+    (void)why;
+    corpse->device->corpse = NULL;
+    broker_review_soon(corpse->device->broker);
+}
+
+bool device_can_bury(const Device *device) {
+    return device->spare && device->spare->ready && !device->corpse;
+}
+
+void device_bury(Device *device, Process *worker) {
+    static const ProcessOwner owner = {
+        .report = refuse_report, .output = ignore_output, .ended = on_buried};
+    worker->owner = &owner;
+    worker->context = NULL;
+    device->corpse = worker;
+    device->spare_due = device->broker->links.now + SPARE_DELAY;
+    broker_review_soon(device->broker);
 }
 
 bool device_affords(const Device *device, uint64_t size, uint64_t returning, Error *error) {

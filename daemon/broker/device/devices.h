@@ -15,7 +15,8 @@ struct Device {
     DeviceFacts facts;
     Meter memory; /* allocations, and room for the context of every domain that has any */
     Process *spare;
-    uint64_t spare_due;
+    Process *corpse; /* a worker whose context is dead, and which has yet to be */
+    uint64_t spare_due, spare_ready_at;
     Error problem; /* why its latest worker did not start, if it did not */
 };
 
@@ -40,6 +41,10 @@ uint64_t devices_review(Broker *broker);
 
 /* The spare, which may not be ready yet, or else a new worker. */
 Process *device_take_worker(Device *device, const ProcessOwner *owner, Error *error);
+
+/* Takes over a faulted worker, to kill it once the spare has had time to take its place. */
+bool device_can_bury(const Device *device);
+void device_bury(Device *device, Process *worker);
 
 /* Whether `size` more bytes fit beside the spare, once `returning` bytes have been refunded. */
 bool device_affords(const Device *device, uint64_t size, uint64_t returning, Error *error);

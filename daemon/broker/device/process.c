@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "daemon/broker/broker.h"
@@ -16,9 +17,15 @@ enum {
 void process_kill(Process *process) {
     if (!process->killed && !process->reaped) {
         uv_process_kill(&process->child, SIGKILL);
-        process->dying_since = process->link.links->now;
+        process->dying_since = process->dying_since ?: process->link.links->now;
     }
     process->killed = true;
+}
+
+void process_pause(Process *process, bool paused) {
+    if (process->paused != paused)
+        uv_process_kill(&process->child, paused ? SIGSTOP : SIGCONT);
+    process->paused = paused;
 }
 
 void process_read_output(Process *process) {
@@ -41,7 +48,13 @@ static bool hear(Process *process, const Record *report) {
         Text message = RECORD_TAIL(answer);
         error_set(&process->last_words, answer->code ?: GANTRY_E_DRIVER, "%.*s",
                   (int)message.length, message.data);
-        process_kill(process);
+        const ProcessOwner *owner = process->owner;
+        process->dying_since = process->dying_since ?: process->link.links->now;
+        if (answer->code == GANTRY_E_FAULT && owner->faulted && !process->killed &&
+            !process->reaped)
+            owner->faulted(process, &process->last_words);
+        if (process->owner == owner)
+            process_kill(process);
         return true;
     }
     if (process->ready)
@@ -78,11 +91,18 @@ static bool serve(Link *link) {
     return heard;
 }
 
+static bool poll_owner(Link *link) {
+    Process *process = CONTAINER_OF(link, Process, link);
+    return process->owner->poll && process->owner->poll(process);
+}
+
 static void release_handle(Process *process) {
     if (--process->open_handles)
         return;
     channel_deinit(&process->link.channel);
     close_descriptor(&process->output);
+    if (process->markers)
+        munmap((void *)process->markers, MARKERS_SIZE);
     process->device->broker->devices.processes--;
     free(process);
 }
@@ -124,11 +144,15 @@ static void on_reaped(uv_process_t *child, int64_t status, int signal) {
 
 static bool spawn(Process *process, int socket, int ring, int output, Error *error) {
     Broker *broker = process->device->broker;
+    CLEANUP(close_descriptor) int markers = memfd_new("gantry-markers", MARKERS_SIZE, error);
+    if (markers < 0 || !(process->markers = memfd_map(markers, MARKERS_SIZE, error)))
+        return false;
     const int descriptors[WORKER_DESCRIPTORS] = {
         [STDOUT_FILENO] = output,
         [STDERR_FILENO] = output,
         [WORKER_SOCKET] = socket,
         [WORKER_RING] = ring,
+        [WORKER_MARKERS] = markers,
         [WORKER_PROGRAM] = broker->devices.worker_program,
         [WORKER_CPU_LIBRARY] = broker->devices.cpu_library,
     };
@@ -175,7 +199,7 @@ static bool watch_output(Process *process, int *writing_end, Error *error) {
 }
 
 Process *process_start(Device *device, const ProcessOwner *owner, Error *error) {
-    static const LinkClass link_class = {serve, on_link_closed};
+    static const LinkClass link_class = {serve, on_link_closed, poll_owner};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set(error, GANTRY_E_OUT_OF_MEMORY, "cannot make a worker's socket: %m");

@@ -10,6 +10,11 @@ typedef struct {
     void (*ready)(Process *process, const Ready *ready);
     /* Any other report but its last words. False if it makes no sense. */
     bool (*report)(Process *process, const Record *report);
+    /* Called on each turn while it is hot; says whether it found anything. May be NULL. */
+    bool (*poll)(Process *process);
+    /* Its last words were of a fault. It is killed unless this gives it a new owner. May be NULL.
+     */
+    void (*faulted)(Process *process, const Error *why);
     void (*output)(Process *process, Text text);
     /* It can touch no memory any more. The owner must forget it. */
     void (*ended)(Process *process, const Error *why);
@@ -20,21 +25,30 @@ struct Process {
     const ProcessOwner *owner;
     Context *context;
     bool ready;
+    const Marker *markers;
 
     Link link;
     uv_process_t child;
     uv_poll_t output_poll;
     int output;
     unsigned open_handles;
-    bool killed, reaped;
+    bool paused, killed, reaped;
     uint64_t dying_since;
     Error last_words;
 };
 
 Process *process_start(Device *device, const ProcessOwner *owner, Error *error);
 
+void process_pause(Process *process, bool paused);
+
 /* Its end comes later, from the loop. */
 void process_kill(Process *process);
+
+/* Whether all that it has said so far has been heard. */
+static inline bool process_is_heard(const Process *process) {
+    const Channel *channel = &process->link.channel;
+    return !bytes_length(&channel->input) && !ring_available(&channel->ring);
+}
 
 static inline bool process_is_dying(const Process *process) {
     return process->killed || process->link.channel.ended;

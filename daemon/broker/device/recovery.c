@@ -165,12 +165,10 @@ void context_recover(Context *context, const Error *death) {
     bool module_suspected = inquest.stopped ? code == GANTRY_E_BAD_MODULE : !kernel_crashed;
     chores_abort(context, module_suspected ? inquest.why : NULL);
 
-    for (size_t i = 0; i < SLOT_COUNT; i++)
-        if (context->slots[i].tenant)
-            count_kernels(&inquest, context->slots[i].tenant);
-    for (size_t i = 0; i < SLOT_COUNT; i++)
-        if (context->slots[i].tenant)
-            fail_window(&inquest, context->slots[i].tenant);
+    list_for_each (Stream, stream, &context->tenants, tenancy)
+        count_kernels(&inquest, stream);
+    list_for_each (Stream, stream, &context->tenants, tenancy)
+        fail_window(&inquest, stream);
     windows_reset(context);
 
     waiters_wake(&context->serving, refused_to_start ? context->start_failure : NULL);

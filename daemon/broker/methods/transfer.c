@@ -44,7 +44,7 @@ static bool add_transfer(Request *request, Task *task, const Place *place, bool 
                          .offset = view->address,
                          .staging = staged.address,
                          .size = size};
-    RECORD_APPEND(&task->steps, writing ? STEP_WRITE_VARIABLE : STEP_READ_VARIABLE, &step);
+    task_add_transfer(task, writing ? STEP_WRITE_VARIABLE : STEP_READ_VARIABLE, &step, sizeof step);
     return !writing || instance_open_journal(place->instance, request->error);
 }
 

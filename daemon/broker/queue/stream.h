@@ -11,7 +11,7 @@ extern const ObjectClass stream_class;
 
 struct Stream {
     Object object;
-    ListNode in_client, runnable;
+    ListNode in_client, runnable, tenancy;
     Client *client;
     Context *context;
     uint16_t priority;

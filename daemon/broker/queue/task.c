@@ -38,6 +38,11 @@ bool task_stage(Task *task, uint64_t output_bytes, Setback *setback) {
 
 /* Steps */
 
+void task_add_transfer(Task *task, RecordType type, void *step, size_t size) {
+    task->copies = true;
+    record_end(&task->steps, record_begin(&task->steps, type, step, size));
+}
+
 void task_add_builtin(Task *task, const BuiltinLaunch *launch) {
     LaunchStep step = {
         .module = BUILTIN_MODULE,
@@ -55,7 +60,8 @@ void task_add_builtin(Task *task, const BuiltinLaunch *launch) {
 
 void task_add_zeroing(Task *task, uint64_t address, uint64_t size) {
     if (size)
-        RECORD_APPEND(&task->steps, STEP_ZERO, (&(CopyStep){.to = address, .size = size}));
+        task_add_transfer(task, STEP_ZERO, &(CopyStep){.to = address, .size = size},
+                          sizeof(CopyStep));
 }
 
 bool task_add_copy(Task *task, const View *to, const View *from, Error *error) {
@@ -68,7 +74,7 @@ bool task_add_copy(Task *task, const View *to, const View *from, Error *error) {
     CopyStep step = {
         .to = to->address, .from = from->address, .size = to->count * dtype_size(to->dtype)};
     if (to->stride == 1 && from->stride == 1 && !on_host)
-        RECORD_APPEND(&task->steps, STEP_COPY, &step);
+        task_add_transfer(task, STEP_COPY, &step, sizeof step);
     else
         task_add_builtin(task, &launch);
     return true;

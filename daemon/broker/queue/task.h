@@ -36,6 +36,7 @@ typedef struct {
     WorkspacePool *pool;
     TaskKind kind;
     Bytes steps;
+    bool copies;   /* some of the steps are not kernels */
     Bytes uses;    /* of Use */
     Bytes columns; /* of Column */
     Bytes fixed;   /* of uint32_t: the arguments that a replay cannot change */
@@ -90,6 +91,8 @@ static inline char *task_output(const Task *task) {
     return (char *)block_data(task->staging) + task_status_bytes(task);
 }
 
+/* A CopyStep or a VariableStep. */
+void task_add_transfer(Task *task, RecordType type, void *step, size_t size);
 void task_add_builtin(Task *task, const BuiltinLaunch *launch);
 void task_add_zeroing(Task *task, uint64_t address, uint64_t size);
 bool task_add_copy(Task *task, const View *to, const View *from, Error *error);

@@ -91,6 +91,7 @@ void window_submit(Work *work) {
     if (fresh) {
         stream->slot = &context->slots[context->free_slots[--context->free_slot_count]];
         stream->slot->tenant = stream;
+        list_append(&context->tenants, &stream->tenancy);
         work->started_at = context_now(context);
     }
     work->sequence = ++stream->slot->sequence;
@@ -120,6 +121,7 @@ static void vacate_slot(Stream *stream) {
     if (context->free_slot_count == 0)
         waiters_wake(&context->gate, NULL);
     context->free_slots[context->free_slot_count++] = (uint8_t)slot_index(stream);
+    list_remove(&stream->tenancy);
     stream->slot->tenant = NULL;
     stream->slot = NULL;
 }
@@ -155,6 +157,36 @@ void window_empty(Stream *stream) {
     finish_through(stream, UINT64_MAX);
 }
 
+bool windows_poll(Context *context) {
+    bool any = false;
+    list_for_each (Stream, stream, &context->tenants, tenancy) {
+        uint64_t ended = context->worker->markers[slot_index(stream)].ended, plain = 0;
+        /* A stray kernel can write a marker too. */
+        if (ended > stream->slot->sequence)
+            continue;
+        list_for_each (Work, work, &stream->window, in_stream) {
+            if (work->sequence > ended || work->flags & (WORK_TIMED | WORK_PRINTS))
+                break;
+            plain = work->sequence;
+        }
+        if (plain && process_is_heard(context->worker)) {
+            finish_through(stream, plain);
+            any = true;
+        }
+    }
+    return any;
+}
+
+bool windows_may_be_copying(const Context *context) {
+    if (context->free_slot_count >= SLOT_COUNT - 1)
+        return false;
+    list_for_each (Stream, stream, &context->tenants, tenancy)
+        list_for_each (Work, work, &stream->window, in_stream)
+            if (work->graph || work->task.copies)
+                return true;
+    return false;
+}
+
 static Work *find_work(Stream *stream, uint64_t sequence) {
     list_for_each (Work, work, &stream->window, in_stream)
         if (work->sequence == sequence)
@@ -163,10 +195,12 @@ static Work *find_work(Stream *stream, uint64_t sequence) {
 }
 
 bool window_report(Context *context, const WorkReport *report) {
-    Stream *stream = report->slot < SLOT_COUNT ? context->slots[report->slot].tenant : NULL;
+    if (report->slot >= SLOT_COUNT || report->sequence > context->slots[report->slot].sequence)
+        return false;
+    Stream *stream = context->slots[report->slot].tenant;
     Work *work = stream ? find_work(stream, report->sequence) : NULL;
     if (!work)
-        return false;
+        return report->record.type == REPORT_PROGRESS;
     Text message = RECORD_TAIL(report);
     Error error;
     switch (report->record.type) {
@@ -188,17 +222,11 @@ bool window_report(Context *context, const WorkReport *report) {
 
 /* Watching */
 
-static Work *front_of(const Slot *slot) {
-    return slot->tenant ? list_first(Work, &slot->tenant->window, in_stream) : NULL;
-}
-
 static void sample(Context *context) {
     uint64_t elapsed = MIN(context_now(context) - context->sampled_at, 2 * REVIEW_INTERVAL);
     context->sampled_at = context_now(context);
-    for (size_t i = 0; context->in_flight && i < SLOT_COUNT; i++) {
-        const Work *work = front_of(&context->slots[i]);
-        if (!work)
-            continue;
+    list_for_each (Stream, stream, &context->tenants, tenancy) {
+        const Work *work = list_first(Work, &stream->window, in_stream);
         uint64_t share = elapsed / (SLOT_COUNT - context->free_slot_count);
         work->stream->client->usage.gpu_ns += share;
         context->domain->usage.gpu_ns += share;
@@ -222,10 +250,8 @@ static void stop_if_overdue(Context *context, Work *work) {
 void windows_review(Context *context) {
     bool all_abandoned = context->in_flight;
     sample(context);
-    for (size_t i = 0; context->in_flight && i < SLOT_COUNT; i++) {
-        Work *work = front_of(&context->slots[i]);
-        if (!work)
-            continue;
+    list_for_each (Stream, stream, &context->tenants, tenancy) {
+        Work *work = list_first(Work, &stream->window, in_stream);
         const Client *client = work->stream->client;
         all_abandoned &= client->gone &&
                          context_now(context) - client->gone_at >= context_config(context)->grace;

@@ -13,6 +13,12 @@ void window_submit(Work *work);
 /* False if the report makes no sense. */
 bool window_report(Context *context, const WorkReport *report);
 
+/* Finishes the work that its markers show to have ended, a hop sooner than its worker can say. */
+bool windows_poll(Context *context);
+
+/* Whether a copy may be under way beside whichever kernel has just crashed. */
+bool windows_may_be_copying(const Context *context);
+
 /* Finishes all of it, as when the worker has died. */
 void window_empty(Stream *stream);
 

@@ -59,13 +59,15 @@ static CUresult get_attribute(int *value, CUfunction_attribute attribute, CUfunc
 }
 
 static CUresult set_attribute(CUfunction kernel, CUfunction_attribute attribute, int value) {
+    if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+        kernel->allows_large_clusters = value;
+        return CUDA_SUCCESS;
+    }
     const Program *program = kernel_program(kernel);
     if (!program)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)
-        kernel->allows_large_clusters = value;
-    else if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
-             (uint32_t)value <= MAX_SHARED_BYTES - program->shared_bytes)
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+        (uint32_t)value <= MAX_SHARED_BYTES - program->shared_bytes)
         kernel->dynamic_shared_limit = (uint32_t)value;
     else
         return CUDA_ERROR_INVALID_VALUE;
