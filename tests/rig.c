@@ -92,7 +92,7 @@ static size_t print_files(const Daemon *daemon, const char *pattern) {
     return count;
 }
 
-static _Noreturn void become_daemon(const Daemon *daemon, const char *config) {
+static _Noreturn void become_daemon(const Daemon *daemon) {
     char sanitizer[PATH_MAX];
     const char *driver = getenv("GANTRY_TEST_DRIVER");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -101,8 +101,7 @@ static _Noreturn void become_daemon(const Daemon *daemon, const char *config) {
              daemon->folder);
     setenv("ASAN_OPTIONS", sanitizer, true);
     setenv("UBSAN_OPTIONS", sanitizer, true);
-    FILE *file = chdir(daemon->folder) ? NULL : fopen("config", "w");
-    if (file && fputs(config, file) >= 0 && !fclose(file) && freopen("log", "w", stderr))
+    if (chdir(daemon->folder) == 0 && freopen("log", "w", stderr))
         execl(built(daemon_program), "gantryd", "--socket", daemon->socket, "--config", "config",
               "--driver", driver ? driver : "auto", "--cpu-devices", "2", NULL);
     err(EXIT_FAILURE, "cannot start gantryd");
@@ -120,20 +119,29 @@ static bool answers(Daemon *daemon) {
     return answered;
 }
 
-Daemon *daemon_start(const char *config) {
-    Daemon *daemon = calloc(1, sizeof *daemon);
-    if (!daemon || !mkdtemp(strcpy(daemon->folder, "/tmp/gantry-test-XXXXXX"))) // NOLINT: it fits
-        err(EXIT_FAILURE, "cannot make a folder for the daemon");
-    snprintf(daemon->socket, sizeof daemon->socket, "%s/socket", daemon->folder);
+void daemon_restart(Daemon *daemon) {
     fflush(NULL);
     if ((daemon->pid = fork()) == 0)
-        become_daemon(daemon, config ? config : "");
-
+        become_daemon(daemon);
     for (uint64_t deadline = now_ns() + 60000000000; !answers(daemon); usleep(2000))
         if (waitpid(daemon->pid, NULL, WNOHANG) || now_ns() > deadline) {
             print_files(daemon, "log");
             errx(EXIT_FAILURE, "gantryd did not start");
         }
+}
+
+Daemon *daemon_start(const char *config) {
+    Daemon *daemon = malloc(sizeof *daemon);
+    if (!daemon)
+        err(EXIT_FAILURE, "cannot start a daemon");
+    *daemon = (Daemon){.folder = "/tmp/gantry-test-XXXXXX"};
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/config", mkdtemp(daemon->folder) ?: "/nowhere");
+    FILE *file = fopen(path, "w");
+    if (!file || fputs(config ?: "", file) < 0 || fclose(file))
+        err(EXIT_FAILURE, "cannot make a folder for the daemon");
+    snprintf(daemon->socket, sizeof daemon->socket, "%s/socket", daemon->folder);
+    daemon_restart(daemon);
     return daemon;
 }
 

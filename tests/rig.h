@@ -24,6 +24,9 @@ extern const char *daemon_program;
  */
 Daemon *daemon_start(const char *config);
 
+/* Starts another in the folder of one that has been killed. */
+void daemon_restart(Daemon *daemon);
+
 /* Stops it with SIGTERM, and says whether it ended cleanly; if not, prints its log. */
 bool daemon_stop(Daemon *daemon);
 

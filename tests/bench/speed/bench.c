@@ -116,3 +116,18 @@ void served_expect_launches(const Served *served, uint64_t count) {
                            sizeof ran, NULL));
     compare_launches(ran, count);
 }
+
+int64_t number_in(const gantry_node *map, const char *key) {
+    return gantry_node_number(gantry_node_get(map, key)).i;
+}
+
+const gantry_node *status_list(const Served *served, const char *key) {
+    const gantry_node *status;
+    OK(served, gantry_status(served->gpu, &status));
+    return gantry_node_get(status, key);
+}
+
+void await_spare(const Served *served) {
+    while (!number_in(gantry_node_at(status_list(served, "spares"), 0), "ready"))
+        usleep(5000);
+}

@@ -76,6 +76,10 @@ gantry_code served_launch(const Served *served, const char *kernel, const gantry
 void served_work(const Served *served, uint64_t blocks, uint64_t duration, const gantry_work *work);
 void served_expect_launches(const Served *served, uint64_t count);
 
+int64_t number_in(const gantry_node *map, const char *key);
+const gantry_node *status_list(const Served *served, const char *key);
+void await_spare(const Served *served);
+
 void measure_launches(const Daemon *daemon);
 void measure_processes(const Daemon *daemon);
 void measure_memory(const Daemon *daemon);

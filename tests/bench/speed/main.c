@@ -53,6 +53,13 @@ void report_figure(const char *name, double value, const char *unit, double most
                                               "unit", unit, "most", most, "met", value <= most));
 }
 
+/* A spare that is making its context slows everyone down, and does so only once. */
+static void settle(const Daemon *daemon) {
+    Served served = served_open(daemon, NULL);
+    await_spare(&served);
+    gantry_disconnect(served.gpu);
+}
+
 static json_t *describe_machine(const Daemon *daemon) {
     gantry_connection *gpu = daemon_connect(daemon, NULL);
     const gantry_node *list;
@@ -71,11 +78,16 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*measure)(const Daemon *daemon);
+        const char *config;
     } groups[] = {
-        {"launches", measure_launches}, {"processes", measure_processes},
-        {"memory", measure_memory},     {"neighbours", measure_neighbours},
-        {"recovery", measure_recovery}, {"upkeep", measure_upkeep},
-        {"crowds", measure_crowds},
+        {"launches", measure_launches, NULL},
+        {"processes", measure_processes, NULL},
+        {"memory", measure_memory, NULL},
+        {"neighbours", measure_neighbours, NULL},
+        /* These two have the spare as it is after a long wait. */
+        {"recovery", measure_recovery, "[daemon]\nmax_backoff = 0\nlinger = 0\n"},
+        {"upkeep", measure_upkeep, "[daemon]\nlinger = 0\n"},
+        {"crowds", measure_crowds, NULL},
     };
     json_t *results = NULL;
     measures = json_array();
@@ -85,8 +97,9 @@ int main(int argc, char **argv) {
             wanted |= !strcmp(argv[j], groups[i].name);
         if (!wanted)
             continue;
-        Daemon *daemon = daemon_start("[daemon]\nmax_backoff = 0\n");
+        Daemon *daemon = daemon_start(groups[i].config);
         results = results ?: describe_machine(daemon);
+        settle(daemon);
         groups[i].measure(daemon);
         if (!daemon_stop(daemon))
             return EXIT_FAILURE;

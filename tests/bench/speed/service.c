@@ -7,10 +7,6 @@
 
 #define FORGET GANTRY_OPTIONS(gantry_work, .flags = GANTRY_FORGET)
 
-static int64_t number_in(const gantry_node *map, const char *key) {
-    return gantry_node_number(gantry_node_get(map, key)).i;
-}
-
 static Samples *time_launches(const Served *served, const gantry_work *work) {
     Samples *samples = samples_new();
     SAMPLE(samples, 10000, OK(served, served_launch(served, "empty", work)));
@@ -105,12 +101,6 @@ void measure_neighbours(const Daemon *daemon) {
 
 /* Recovery */
 
-static const gantry_node *status_list(const Served *served, const char *key) {
-    const gantry_node *status;
-    OK(served, gantry_status(served->gpu, &status));
-    return gantry_node_get(status, key);
-}
-
 static void work_throughout(const Daemon *daemon, const atomic_bool *done, Samples *pauses) {
     Served other = served_open(daemon, "other");
     uint64_t count = 0;
@@ -140,8 +130,8 @@ void measure_recovery(const Daemon *daemon) {
                                 gantry_uint(i + 1), NULL));
     }
     for (int round = 0; round < 20; round++) {
-        while (!number_in(gantry_node_at(status_list(&served, "spares"), 0), "ready"))
-            usleep(5000);
+        await_spare(&served);
+        usleep(20 * 1000);
         uint64_t launched = now_ns();
         if (served_launch(&served, "stray", NULL) != GANTRY_E_FAULT)
             fail_served(&served, "the stray kernel");
@@ -176,16 +166,12 @@ void measure_recovery(const Daemon *daemon) {
 
 /* Upkeep */
 
-static double cpu_seconds(const pid_t *pids, size_t count) {
-    double seconds = 0;
-    for (size_t i = 0; i < count; i++) {
-        clockid_t clock;
-        struct timespec used;
-        if (clock_getcpuclockid(pids[i], &clock) || clock_gettime(clock, &used))
-            errx(EXIT_FAILURE, "cannot read the CPU time of %d", pids[i]);
-        seconds += (double)used.tv_sec + (double)used.tv_nsec / 1e9;
-    }
-    return seconds;
+static double cpu_seconds(pid_t pid) {
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+        errx(EXIT_FAILURE, "cannot read the CPU time of %d", pid);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
 }
 
 void measure_upkeep(const Daemon *daemon) {
@@ -194,8 +180,6 @@ void measure_upkeep(const Daemon *daemon) {
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     Served served = served_open(daemon, NULL);
-    while (!number_in(gantry_node_at(status_list(&served, "spares"), 0), "ready"))
-        usleep(5000);
     Samples *alone = time_launches(&served, NULL);
 
     pid_t pids[3] = {daemon->pid};
@@ -203,10 +187,13 @@ void measure_upkeep(const Daemon *daemon) {
     const gantry_node *domain = gantry_node_at(status_list(&served, "domains"), 0);
     pids[2] = (pid_t)number_in(gantry_node_at(gantry_node_get(domain, "workers"), 0), "pid");
     usleep(200 * 1000);
-    double before = cpu_seconds(pids, LENGTH(pids));
+    double used = 0;
+    for (size_t i = 0; i < LENGTH(pids); i++)
+        used -= cpu_seconds(pids[i]);
     sleep(4);
-    report_figure("idle broker, worker and spare",
-                  (cpu_seconds(pids, LENGTH(pids)) - before) / 4 * 100, "% of a core", 0.1);
+    for (size_t i = 0; i < LENGTH(pids); i++)
+        used += cpu_seconds(pids[i]);
+    report_figure("idle broker, spare and one worker", used / 4 * 100, "% of a core", 0.1);
 
     size_t resident = resident_bytes(daemon->pid);
     report_figure("broker's resident memory", (double)resident / MIB, "MiB", 20);

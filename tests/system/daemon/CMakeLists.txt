@@ -10,6 +10,11 @@ add_library(support STATIC raw.c support.c ${kernels}/daemon.ptx
   ${kernels}/stateful.cubin ${kernels}/older.cubin ${kernels}/stateful.fatbin)
 target_link_libraries(support PUBLIC harness PkgConfig::json PkgConfig::msgpack)
 
-foreach(name buffers faults modules streams wire)
+foreach(name buffers faults lifecycle modules scarcity soak streams wire)
   gantry_test(${name} SOURCES ${name}.c LIBRARIES support)
 endforeach()
+
+add_executable(gantryd-failing failing.c ${PROJECT_SOURCE_DIR}/daemon/broker/main.c)
+target_link_libraries(gantryd-failing PRIVATE broker)
+target_link_options(gantryd-failing PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
+add_dependencies(test-scarcity gantryd-failing)

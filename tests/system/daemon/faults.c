@@ -315,5 +315,5 @@ int main(void) {
     };
     return run_system_tests("faults", tests,
                             "[daemon]\nmax_backoff = 0\ngrace = 100ms\nload_timeout = 3s\n"
-                            "drain_wait = 1min\n");
+                            "drain_wait = 1min\nlinger = 1h\n");
 }
