@@ -112,6 +112,14 @@ def test_indexing_is_numpys_exactly_when_that_gives_evenly_spaced_elements(gpu):
     assert outcomes == {True, False}
 
 
+def test_slices_of_slices_of_a_vector(gpu):
+    draw, values = random.Random(8), np.arange(20)
+    x = gpu.put(values)
+    for _ in range(100):
+        first, second = random_index(draw, 0), random_index(draw, 0)
+        assert_array_equal(x[first][second].get(), values[first][second])
+
+
 def test_integers_give_a_value_and_dots_a_view(gpu):
     x = gpu.put(np.arange(6, dtype="f4").reshape(2, 3))
     assert repr(x[1, -1]) == "np.float32(5.0)"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import struct
+import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,24 +12,37 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native
 from ._buffer import Buffer
 from ._dtypes import code_of, dtype_of, find_code
-from ._reduce import Op, column_outcome
-from ._types import Dims, Number, Pair, Reply, choose, type_name
+from ._reduce import OPS, Op, column_outcome
+from ._types import Dims, Number, Pair, Reply, type_name
 from ._work import optional_view, view_of
 
 _SCALAR_CODES = {
     dtype_of(code).type: code for name, code in _native.DTYPES.items() if name != "bfloat16"
 }
-_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+# By size in bytes: the least magnitude that rounds to infinity, and the bits of a significand.
+_OVERFLOW = {2: 65520.0, 4: 2.0**128 - 2.0**103, 8: math.inf}
+_PRECISION = {2: 11, 4: 24, 8: 53}
 
 # Makes a reducer's result out of its part of a launch's reply.
 Decoder = Callable[[Reply], Any]
 
 
-class Parameter(NamedTuple):
-    """As a module describes it. `kind` is "integer" (pointers too), "float" or "unknown"."""
+class Parameter:
+    """A place for an argument. `kind` is "integer" (pointers too), "float" or "unknown"."""
 
-    size: int
-    kind: str
+    __slots__ = ("float_code", "integer_code", "integers", "label", "size")
+
+    def __init__(self, label: str, size: int, kind: str) -> None:
+        self.label = label
+        self.size = size
+        self.float_code = kind == "float" and _native.DTYPES.get(f"float{8 * size}")
+        self.integer_code = kind == "integer" and _native.DTYPES.get(f"int{8 * size}")
+        # PTX calls every integer unsigned, so a larger one might reach the kernel as negative.
+        half = 1 << 8 * size - 1 if self.integer_code else 0
+        self.integers = range(-half, half)
+
+    def refusal(self, why: str) -> TypeError:
+        return TypeError(f"{self.label}: {why}")
 
 
 class Argument:
@@ -66,13 +79,11 @@ class Struct(Argument):
     __slots__ = ()
 
     def __init__(self, *members: object) -> None:
-        pairs = []
-        for index, member in enumerate(members):
-            try:
-                pairs.append(lower(member, None))
-            except TypeError as error:
-                raise TypeError(f"member {index} of the Struct: {error}") from None
-        super().__init__(_native.ARG_STRUCT, tuple(pairs), decoders_of(members))
+        pairs = tuple(
+            lower(member, Parameter(f"member {index} of the Struct", 4, "unknown"))
+            for index, member in enumerate(members)
+        )
+        super().__init__(_native.ARG_STRUCT, pairs, decoders_of(members))
 
 
 class TensorMap(Argument):
@@ -114,8 +125,7 @@ class Reducer(Argument):
         initial: Number | None = None,
         out: Buffer | None = None,
     ) -> None:
-        code = choose("the operator", op, _native.OPS)
-        fields = (code, code_of(dtype), initial, None, optional_view("out", out))
+        fields = (OPS[op], code_of(dtype), initial, None, optional_view("out", out))
         super().__init__(_native.ARG_REDUCER, fields, (column_outcome,) if out is None else ())
 
 
@@ -132,7 +142,7 @@ class CustomReducer(Argument):
         def decode(column: Reply) -> Any:
             return np.frombuffer(column["data"], dtype).reshape(shape).copy()[()]
 
-        fields = (0, 0, None, _raw_bytes(initial), optional_view("out", out))
+        fields = (0, 0, None, _raw_bytes(initial, "initial"), optional_view("out", out))
         super().__init__(_native.ARG_REDUCER, fields, (decode,) if out is None else ())
 
 
@@ -141,19 +151,19 @@ def decoders_of(values: Iterable[object]) -> tuple[Decoder, ...]:
     return tuple(decoder for argument in arguments for decoder in argument._decoders)
 
 
-def lower(value: Any, parameter: Parameter | None) -> Pair:
+def lower(value: Any, parameter: Parameter) -> Pair:
     """The argument as the extension reads it, or a TypeError that says what to write."""
     kind = type(value)
     if kind is Buffer:
         if value._layout.stride != 1:
-            raise TypeError(
+            raise parameter.refusal(
                 f"a pointer cannot tell the kernel of this view's stride, {value._layout.stride}; "
                 "pass gantry.View(view), or a contiguous slice that starts at the same element"
             )
         return _native.ARG_POINTER, value._view
     if code := _SCALAR_CODES.get(kind):
         return _native.ARG_SCALAR, (code, value)
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return _native.ARG_SCALAR, (_code_for(value, parameter), value)
     if isinstance(value, Argument):
         return value._pair
@@ -162,60 +172,49 @@ def lower(value: Any, parameter: Parameter | None) -> Pair:
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
         if code := find_code(value.dtype):
             return _native.ARG_SCALAR, (code, value.item())
-        return _native.ARG_BYTES, _raw_bytes(value)
+        return _native.ARG_BYTES, _raw_bytes(value, parameter.label)
     if isinstance(value, bytes | bytearray):
         return _native.ARG_BYTES, bytes(value)
-    raise TypeError(
+    raise parameter.refusal(
         f"a kernel cannot take {type_name(value)}; write gpu.put(array) for a pointer, "
         "np.float32(x) or the like for a scalar, or gantry.Struct(...) for a struct"
     )
 
 
-def _raw_bytes(value: np.generic | NDArray[Any]) -> bytes:
+def _raw_bytes(value: np.generic | NDArray[Any], label: str) -> bytes:
     dtype = value.dtype
     if dtype.hasobject or not dtype.isnative or dtype.kind in "SUmM":
-        raise TypeError(f"a kernel cannot read {dtype}; use numbers in this machine's byte order")
+        raise TypeError(f"{label}: a kernel cannot read {dtype}; use numbers in native byte order")
     return value.tobytes()
 
 
-def _code_for(number: int | float, parameter: Parameter | None) -> int:
-    """The dtype that a plain number travels as."""
-    if parameter is None or parameter.kind not in ("integer", "float"):
-        raise TypeError(f"nothing tells the type of {number!r}; write {_guess(number, parameter)}")
-    bits = 8 * parameter.size
-    if parameter.kind == "float":
-        if _fits_float(number, parameter.size):
-            return _native.DTYPES[f"float{bits}"]
-        raise TypeError(
-            f"{number!r} does not fit float{bits}; write np.float{bits}({number!r}) to round it"
-        )
+def _code_for(number: int | float, parameter: Parameter) -> int:
+    """The dtype of a plain number. A float may be rounded, but not to infinity; an integer not."""
     if isinstance(number, float):
-        raise TypeError(
+        if parameter.float_code and not _OVERFLOW[parameter.size] <= abs(number) < math.inf:
+            return parameter.float_code
+    elif parameter.integer_code and int(number) in parameter.integers:
+        return parameter.integer_code
+    elif parameter.float_code and abs(number) <= 1 << _PRECISION[parameter.size]:
+        return parameter.float_code
+    raise parameter.refusal(_advice(number, parameter))
+
+
+def _advice(number: int | float, parameter: Parameter) -> str:
+    bits = 8 * parameter.size
+    if parameter.float_code:
+        return f"{number!r} does not fit float{bits}; write np.float{bits}({number!r}) to round it"
+    if not parameter.integer_code:
+        guess = f"{'float' if isinstance(number, float) else 'int'}{bits}"
+        advice = f"np.{guess}({number!r}), or whichever NumPy type the kernel takes"
+        if guess not in _native.DTYPES:
+            advice = f"a NumPy scalar or a gantry.Struct of {parameter.size} bytes"
+        return f"nothing tells the type of {number!r}; write {advice}"
+    if isinstance(number, float):
+        return (
             f"it is an integer or a pointer of {bits} bits, not a float like {number!r}; "
             f"write np.int{bits}({number!r}) to drop the fraction, or pass a Buffer"
         )
-    # PTX calls every integer unsigned, so a larger value might reach the kernel as a negative one.
-    if -(1 << bits - 1) <= number < 1 << bits - 1:
-        return _native.DTYPES[f"int{bits}"]
-    advice = f"write np.uint{bits}({number}) if it is unsigned"
-    if not 0 <= number < 1 << bits:
-        advice = "give the kernel a wider parameter"
-    raise TypeError(f"{number} does not fit int{bits}; {advice}")
-
-
-def _fits_float(number: int | float, size: int) -> bool:
-    """A float may be rounded, but not to infinity. An integer must be exact."""
-    form = _FLOAT_FORMATS[size]
-    try:
-        (stored,) = struct.unpack(form, struct.pack(form, number))
-    except (OverflowError, struct.error):
-        return False
-    return isinstance(number, float) or (stored == number and -(2**63) <= number < 2**64)
-
-
-def _guess(number: int | float, parameter: Parameter | None) -> str:
-    size = parameter.size if parameter else 4
-    name = f"{'float' if isinstance(number, float) else 'int'}{8 * size}"
-    if name in _native.DTYPES:
-        return f"np.{name}({number!r}), or whichever NumPy type the kernel takes"
-    return f"a NumPy scalar or a gantry.Struct of {size} bytes"
+    if 0 <= number < 1 << bits:
+        return f"{number} does not fit int{bits}; write np.uint{bits}({number}) if it is unsigned"
+    return f"{number} does not fit int{bits}; give the kernel a wider parameter"

@@ -46,7 +46,7 @@ class Buffer(Resource):
     Methods wait for their work, which runs on the connection's own stream.
     """
 
-    __slots__ = ("_code", "_layout", "_storage", "_view")
+    __slots__ = ("_code", "_layout", "_plain_reductions", "_storage", "_view")
 
     def __init__(self, storage: Storage, code: int, layout: Layout) -> None:
         self._handle = storage.handle
@@ -54,6 +54,7 @@ class Buffer(Resource):
         self._code = code
         self._layout = layout
         self._view = (storage.handle, None, code, layout.offset, layout.size, layout.stride)
+        self._plain_reductions: dict[str, Reduce] = {}
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -195,6 +196,11 @@ class Buffer(Resource):
         self, ops: Op | Sequence[Op], /, axis: int | None = None, **options: Unpack[ReduceOptions]
     ) -> Any:
         """Runs a Reduce. For an axis, a view with a shape of its own is copied first."""
+        if axis is None and not options and isinstance(ops, str):
+            # Asked again and again of one buffer, as in a test for convergence.
+            if ops not in self._plain_reductions:
+                self._plain_reductions[ops] = Reduce(self, ops)
+            return self._storage.stream.run(self._plain_reductions[ops])
         source = self if axis is None or self._has_own_axes() else self.copy()
         return self._storage.stream.run(Reduce(source, ops, axis=axis, **options))
 

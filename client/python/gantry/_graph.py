@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._arguments import lower
 from ._module import Launch
 from ._reduce import Reduce
 from ._resource import Resource
@@ -47,7 +48,7 @@ class Graph(Resource):
             raise IndexError(f"the graph has no launch at step {step}; steps count from 0")
         if not 0 <= parameter < len(launch._args):
             raise IndexError(f"{launch._kernel.name} has no parameter {parameter}")
-        return step, parameter, launch._kernel._lower(parameter, value)
+        return step, parameter, lower(value, launch._kernel._parameters[parameter])
 
 
 class Replay(Work[list[Any]]):

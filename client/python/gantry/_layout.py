@@ -35,6 +35,11 @@ class Layout(NamedTuple):
 
     def select(self, key: Any) -> "Layout":
         """NumPy's basic indexing."""
+        if type(key) is slice and len(self.shape) == 1:  # the usual case, made quick
+            chosen = range(self.shape[0])[key]
+            if len(chosen) > 1:
+                start, stride = chosen.start * self.stride, chosen.step * self.stride
+                return Layout((len(chosen),), self.offset + start, stride)
         offset, shape, strides = self.offset, [], []
         axes = enumerate(zip(self.shape, self.strides, strict=True))
         for index in _one_for_each_axis(key, len(self.shape)):
@@ -85,7 +90,7 @@ class Layout(NamedTuple):
 def names_one_element(key: Any, selected: Layout) -> bool:
     """Whether NumPy would give a scalar, not a view."""
     indices = key if isinstance(key, tuple) else (key,)
-    return not selected.shape and not any(index is Ellipsis for index in indices)
+    return not selected.shape and all(index is not Ellipsis for index in indices)
 
 
 def _one_for_each_axis(key: Any, rank: int) -> list[Any]:

@@ -13,7 +13,7 @@ from ._dtypes import DType, code_of, dtype_of
 from ._errors import InvalidError, NotFoundError
 from ._layout import Shape
 from ._resource import Resource, naming_flags
-from ._types import Dims, Pair, Reply, choose, type_name
+from ._types import Choices, Dims, Pair, Reply, type_name
 from ._work import Read, Work, Write
 
 if TYPE_CHECKING:
@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 Order = Literal["xyz", "zyx"]
 ClusterPolicy = Literal["default", "spread", "load_balancing"]
 
-_ORDERS = {"xyz": 0, "zyx": _native.ZYX}
-_POLICIES = {"default": 0, "spread": 1, "load_balancing": 2}  # as gantry_cluster_policy
+_ORDERS = Choices("order", {"xyz": 0, "zyx": _native.ZYX})
+# The values of gantry_cluster_policy.
+_POLICIES = Choices("cluster_policy", {"default": 0, "spread": 1, "load_balancing": 2})
 
 
 class Module(Resource):
@@ -153,7 +154,7 @@ class Variable:
 
 
 class LaunchOptions(TypedDict, total=False):
-    """The keywords of Launch."""
+    """The keywords of a kernel's call, apart from `timeout`."""
 
     grid: Dims | None
     block: Dims | None
@@ -176,7 +177,10 @@ class Kernel:
         self._stream = module._stream
         self._name: str = facts["name"]
         self._symbol: str = facts["symbol"]
-        self._parameters = [Parameter(each["size"], each["kind"]) for each in facts["parameters"]]
+        self._parameters = [
+            Parameter(f"parameter {index} of {self._name}", each["size"], each["kind"])
+            for index, each in enumerate(facts["parameters"])
+        ]
 
     def __repr__(self) -> str:
         return f"<gantry.Kernel {self._name} with {len(self._parameters)} parameters>"
@@ -188,29 +192,15 @@ class Kernel:
     def __call__(
         self, *args: object, timeout: float | None = None, **options: Unpack[LaunchOptions]
     ) -> Any:
-        """Runs a Launch on the connection's own stream, and waits for it."""
-        return self._stream.run(Launch(self, *args, **options), timeout=timeout)
+        """Launches it on the connection's own stream, and waits. The rest is as for Launch."""
+        # Making a Launch on the way would show in the time of a short kernel.
+        reply = self._stream._send(self._launch(args, **options), timeout)
+        return _results(args, reply) if reply else None
 
-    def _lower(self, index: int, value: object) -> Pair:
-        try:
-            return lower(value, self._parameters[index])
-        except TypeError as error:
-            raise TypeError(f"parameter {index} of {self._name}: {error}") from None
-
-
-class Launch(Work[Any]):
-    """A kernel with its arguments, and `grid` and `block` or else a hierarchy `spec`.
-
-    The result is None, or that of its reducer, or a tuple of those of several.
-    """
-
-    __slots__ = ("_args", "_kernel")
-
-    def __init__(
+    def _launch(
         self,
-        kernel: Kernel,
+        args: tuple[object, ...],
         /,
-        *args: object,
         grid: Dims | None = None,
         block: Dims | None = None,
         cluster: Dims | None = None,
@@ -220,35 +210,55 @@ class Launch(Work[Any]):
         order: Order = "xyz",
         portable: bool = False,
         cluster_policy: ClusterPolicy = "default",
-    ) -> None:
-        if not isinstance(kernel, Kernel):
-            raise TypeError(f"a Launch begins with a Kernel, not {type_name(kernel)}")
+    ) -> Pair:
         # A launch that is only planned needs no arguments.
-        if args and len(args) != len(kernel._parameters):
+        if args and len(args) != len(self._parameters):
             raise TypeError(
-                f"{kernel.name} takes {len(kernel._parameters)} arguments, not {len(args)}"
+                f"{self._name} takes {len(self._parameters)} arguments, not {len(args)}"
             )
-        self._kernel = kernel
-        self._args = args
-        fields = (
-            choose("order", order, _ORDERS)
-            | (_native.COOPERATIVE if cooperative else 0)
-            | (_native.PORTABLE if portable else 0),
-            kernel._handle,
-            kernel._symbol,
+        flags = (_native.COOPERATIVE if cooperative else 0) | (_native.PORTABLE if portable else 0)
+        return _native.WORK_LAUNCH, (
+            flags | _ORDERS[order],
+            self._handle,
+            self._symbol,
             grid,
             block,
             cluster,
             spec,
             shared,
-            choose("cluster_policy", cluster_policy, _POLICIES),
-            tuple(map(kernel._lower, range(len(args)), args)),
+            _POLICIES[cluster_policy],
+            tuple(map(lower, args, self._parameters)),
         )
-        self._pair = (_native.WORK_LAUNCH, fields)
+
+
+def _results(args: tuple[object, ...], reply: Reply) -> Any:
+    if not reply.get("results"):
+        return None
+    pairs = zip(decoders_of(args), reply["results"], strict=True)
+    results = tuple(decode(column) for decode, column in pairs)
+    return results if len(results) > 1 else results[0]
+
+
+class Launch(Work[Any]):
+    """A kernel with its arguments. The result is None, its reducer's, or a tuple of several's.
+
+    grid, block, cluster: one to three extents each; the grid counts blocks.
+    spec: a hierarchy such as "par(block) con(thread=256)", in place of those and `cooperative`.
+    shared: bytes of dynamic shared memory.
+    cooperative: all blocks are resident at once.
+    order: with "zyx", the last extent of each shape is x.
+    portable: refuse a cluster of more than 8 blocks.
+    cluster_policy: "default", "spread" or "load_balancing".
+    """
+
+    __slots__ = ("_args", "_kernel")
+
+    def __init__(self, kernel: Kernel, /, *args: object, **options: Unpack[LaunchOptions]) -> None:
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"a Launch begins with a Kernel, not {type_name(kernel)}")
+        self._kernel = kernel
+        self._args = args
+        self._pair = kernel._launch(args, **options)
 
     def _outcome(self, reply: Reply) -> Any:
-        if not reply.get("results"):
-            return None
-        pairs = zip(decoders_of(self._args), reply["results"], strict=True)
-        results = tuple(decode(column) for decode, column in pairs)
-        return results if len(results) > 1 else results[0]
+        return _results(self._args, reply)

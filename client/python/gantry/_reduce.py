@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._dtypes import code_of, from_wire
-from ._types import Number, Reply, choose
+from ._types import Choices, Number, Reply
 from ._work import Work, optional_view, view_of
 
 if TYPE_CHECKING:
@@ -21,11 +21,11 @@ Map = Literal["abs", "square"]
 Determinism = Literal["not_guaranteed", "run_to_run", "gpu_to_gpu"]
 
 # The values of gantry_map and gantry_determinism.
-_MAPS = {None: 0, "abs": 1, "square": 2}
-_DETERMINISM = {"run_to_run": 0, "not_guaranteed": 1, "gpu_to_gpu": 2}
+_MAPS = Choices("map", {None: 0, "abs": 1, "square": 2})
+_DETERMINISM = Choices("determinism", {"run_to_run": 0, "not_guaranteed": 1, "gpu_to_gpu": 2})
 
-_OPS = {name: bytes([code]) for name, code in _native.OPS.items()}
-_TUNABLE = dict.fromkeys(("block", "grid", "cluster"))
+OPS = Choices("the operator", _native.OPS)
+_TUNABLE = Choices("a key of tune", {"block": 0, "grid": 1, "cluster": 2})
 
 
 class ReduceOptions(TypedDict, total=False):
@@ -97,14 +97,14 @@ class Reduce(Work[Any]):
         fields = (
             _native.SKIP_NAN if skip_nan else 0,
             view,
-            choose("the operator", ops, _OPS) if self._single else _several(ops),
-            choose("map", map, _MAPS),
+            bytes([OPS[ops]] if self._single else [OPS[op] for op in ops]),
+            _MAPS[map],
             0 if dtype is None else code_of(dtype),
             initial,
             optional_view("segments", segments),
             axis,
-            choose("determinism", determinism, _DETERMINISM),
-            _tuning(tune) if tune else (None, None, None),
+            _DETERMINISM[determinism],
+            _tuning(tune) if tune else (0, 0, 0),
             optional_view("scratch", scratch),
             optional_view("out", out),
         )
@@ -118,11 +118,6 @@ class Reduce(Work[Any]):
         return tuple(column_outcome(column, reply["shape"]) for column in reply["results"])
 
 
-def _several(ops: Sequence[str]) -> bytes:
-    return b"".join(choose("an operator", op, _OPS) for op in ops)
-
-
-def _tuning(tune: Mapping[str, int]) -> tuple[int | None, ...]:
-    for key in tune:
-        choose("a key of tune", key, _TUNABLE)
-    return tuple(tune.get(key) for key in _TUNABLE)
+def _tuning(tune: Mapping[str, int]) -> tuple[int, ...]:
+    by_place = {_TUNABLE[key]: value for key, value in tune.items()}
+    return tuple(by_place.get(place, 0) for place in _TUNABLE.values())

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple
 from . import _native
 from ._future import Future, Tickets
 from ._resource import Closing, Resource, described
-from ._types import Reply, T, nanoseconds, type_name
+from ._types import Pair, Reply, T, nanoseconds, type_name
 from ._work import Effect, Read, Sync, Work, pair_of
 
 _SYNC = Sync()
@@ -27,9 +27,7 @@ class Event(Resource):
         self._handle = handle
 
 
-def _limit(timeout: float | None) -> int | None:
-    if timeout is None:
-        return None
+def _ns(timeout: float) -> int:
     if not timeout > 0:
         raise ValueError(f"timeout is {timeout!r} seconds, and must be above 0; None is no limit")
     return nanoseconds("timeout", timeout)
@@ -56,19 +54,22 @@ class Stream(Closing):
 
     def run(self, work: Work[T], /, *, timeout: float | None = None) -> T:
         """Waits for the work, and returns its result."""
-        reply = self._link.send(pair_of(work), self._handle, _limit(timeout))
+        reply = self._send(pair_of(work), timeout)
         return work._outcome(reply)
+
+    def _send(self, pair: Pair, timeout: float | None, flags: int = 0) -> Reply:
+        return self._link.send(pair, self._handle, None if timeout is None else _ns(timeout), flags)
 
     def submit(self, work: Work[T], /, *, timeout: float | None = None) -> Future[T]:
         """Sends the work, and returns at once. Its future has the result or the error."""
-        return self._tickets.submit(work, self._handle, _limit(timeout))
+        return self._tickets.submit(work, self._handle, None if timeout is None else _ns(timeout))
 
     def post(self, work: Work[Any], /, *, timeout: float | None = None) -> None:
         """Sends the work, and forgets it. If it fails, later work is skipped until `sync`."""
         if isinstance(work, Read):
             raise TypeError("a Read that is posted would go nowhere; submit it")
         self._posted = True
-        self._link.send(pair_of(work), self._handle, _limit(timeout), _native.FORGET)
+        self._send(pair_of(work), timeout, _native.FORGET)
 
     def sync(self) -> None:
         """Waits for all earlier work. Raises, once, the error of the first post that failed."""
@@ -80,7 +81,7 @@ class Stream(Closing):
         pair = pair_of(work)
         if pair[0] not in (_native.WORK_LAUNCH, _native.WORK_REDUCE, _native.WORK_REPLAY):
             raise TypeError(f"only a Launch, Reduce or Replay can be timed, not {type_name(work)}")
-        reply = self._link.send(pair, self._handle, _limit(timeout), _native.TIME)
+        reply = self._send(pair, timeout, _native.TIME)
         return Timed(work._outcome(reply), reply["time_ns"] / 1e9)
 
     def plan(self, work: Work[Any], /) -> Reply:
@@ -88,7 +89,7 @@ class Stream(Closing):
         pair = pair_of(work)
         if pair[0] not in (_native.WORK_LAUNCH, _native.WORK_REDUCE):
             raise TypeError(f"only a Launch or Reduce can be planned, not {type_name(work)}")
-        plan = self._link.send(pair, self._handle, None, _native.DRY_RUN)
+        plan = self._send(pair, None, _native.DRY_RUN)
         for column in plan.get("results", ()):
             described(column)
         return plan

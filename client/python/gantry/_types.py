@@ -15,12 +15,16 @@ Pair: TypeAlias = tuple[int, Any]
 T = TypeVar("T")
 
 
-def choose(name: str, value: Any, choices: Mapping[Any, T]) -> T:
-    try:
-        return choices[value]
-    except (KeyError, TypeError):
-        known = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} is {value!r}, and must be one of {known}") from None
+class Choices(dict[Any, T]):
+    """The values that an option can have, and what each is sent as."""
+
+    def __init__(self, option: str, choices: Mapping[Any, T]) -> None:
+        super().__init__(choices)
+        self._option = option
+
+    def __missing__(self, value: object) -> T:
+        known = ", ".join(map(repr, self))
+        raise ValueError(f"{self._option} is {value!r}, and must be one of {known}")
 
 
 def nanoseconds(name: str, seconds: float) -> int:
