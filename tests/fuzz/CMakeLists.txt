@@ -2,15 +2,13 @@
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 
 set(stem ${CMAKE_CURRENT_BINARY_DIR}/kernels)
-set(images ${stem}.ptx ${stem}.cubin ${stem}.plain.fatbin ${stem}.packed.fatbin)
 gantry_nvcc(${stem}.ptx kernels.cu -ptx -arch=sm_90)
-add_custom_command(OUTPUT ${stem}.cubin ${stem}.plain.fatbin ${stem}.packed.fatbin
-  DEPENDS ${stem}.ptx VERBATIM
-  COMMAND ${GANTRY_NVCC} -cubin -arch=sm_90 ${stem}.ptx -o ${stem}.cubin
-  COMMAND ${GANTRY_NVCC} -fatbin -arch=sm_90 --no-compress ${stem}.ptx -o ${stem}.plain.fatbin
-  COMMAND ${GANTRY_NVCC} -fatbin -arch=sm_90 -Xfatbin=-compress-all ${stem}.ptx
-          -o ${stem}.packed.fatbin)
-add_custom_target(fuzz-kernels DEPENDS ${images})
+gantry_nvcc(${stem}.cubin kernels.cu -cubin -arch=sm_90)
+set(saxpy ${PROJECT_SOURCE_DIR}/ptx/examples/saxpy.cu)
+gantry_nvcc(${CMAKE_CURRENT_BINARY_DIR}/plain.fatbin ${saxpy} -fatbin -arch=sm_90 --no-compress)
+gantry_nvcc(${CMAKE_CURRENT_BINARY_DIR}/packed.fatbin ${saxpy} -fatbin -arch=sm_90
+  -Xfatbin=-compress-all)
+add_custom_target(fuzz-kernels DEPENDS ${stem}.ptx ${stem}.cubin plain.fatbin packed.fatbin)
 
 # gantry_fuzzer(NAME SOURCES ... LIBRARIES ... SEEDS_NEED TARGET...) builds fuzz-NAME and its seeds.
 function(gantry_fuzzer name)
@@ -33,15 +31,16 @@ endif()
 
 add_executable(fuzz-encode broker/encode.c)
 target_link_libraries(fuzz-encode PRIVATE protocol PkgConfig::jansson)
-gantry_fuzzer(broker SOURCES broker/books.c broker/caller.c broker/mutate.c broker/target.c
+gantry_fuzzer(broker
+  SOURCES broker/books.c broker/caller.c broker/mutate.c broker/reports.c broker/target.c
   LIBRARIES broker SEEDS_NEED fuzz-encode)
 add_dependencies(fuzz-broker fuzz-kernels gantry-cpu gantry-worker)
-target_compile_definitions(fuzz-broker PRIVATE
+target_compile_definitions(fuzz-broker PRIVATE REPORTS_DIR="${CMAKE_CURRENT_BINARY_DIR}/broker"
   KERNELS_PTX="${stem}.ptx" CONFIG_FILE="${CMAKE_CURRENT_SOURCE_DIR}/broker/gantryd.conf")
 
 gantry_fuzzer(config SOURCES config.c LIBRARIES broker)
 gantry_fuzzer(files SOURCES files.c LIBRARIES formats)
 gantry_fuzzer(image SOURCES image.c ${PROJECT_SOURCE_DIR}/daemon/cpu/driver/image.c
-  LIBRARIES broker cuda_headers SEEDS_NEED fuzz-kernels)
+  LIBRARIES broker cuda_headers SEEDS_NEED fuzz-kernels examples)
 gantry_fuzzer(plan SOURCES plan.c LIBRARIES plan)
 gantry_fuzzer(ptx SOURCES ptx.c LIBRARIES interpreter SEEDS_NEED fuzz-kernels examples)

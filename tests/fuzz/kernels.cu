@@ -13,6 +13,7 @@ extern "C" __global__ void scale(int *values, int count, float by) {
 extern "C" __global__ void ranks(gantry::hierarchy h, gantry::view<int> out) {
     if (h.rank() < out.size())
         out[h.rank()] = h.rank();
+    h.sync(gantry::level::block);
 }
 
 struct Pair {

@@ -12,6 +12,10 @@ names=("${@:3}")
 declare -A runs=([broker]=1000 [image]=3000 [ptx]=10000 [plan]=100000 [files]=20000 [config]=10000)
 declare -A longest=([broker]=4096 [image]=32768 [ptx]=16384 [plan]=256 [files]=2048 [config]=1024)
 
+# A small module may declare a gigabyte of variables. Refusing those is fast, and tests the refusal.
+export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=64
+export UBSAN_OPTIONS=print_stacktrace=1
+
 fuzz() {
     local folder=$build/tests/fuzz/$1
     local options=(-dict="$folder/dictionary" -max_len="${longest[$1]}" -timeout=30
@@ -19,24 +23,17 @@ fuzz() {
     # The broker's allocations outlast an input, so its leaks are looked for only at the end.
     [[ $1 != broker ]] || options+=(-detect_leaks=0)
     if [[ $seconds ]]; then
-        options+=(-max_total_time="$seconds" "$folder/corpus")
+        options+=(-max_total_time="$seconds" -entropic_scale_per_exec_time=1 "$folder/corpus")
     else
         rm -rf "$folder/brief"
         # Comparisons of pointers would make the mutations differ from one run to the next.
         options+=(-seed=1 -runs="${runs[$1]}" -use_cmp=0 -reload=0 "$folder/brief")
     fi
     mkdir -p "${options[-1]}"
-
-    # Workers report to files too. A small module may declare a gigabyte of variables; refusing
-    # those is fast, and tests the refusal.
-    rm -f "$folder"/report.*
-    export UBSAN_OPTIONS=log_path=$folder/report:print_stacktrace=1
-    export ASAN_OPTIONS=log_path=$folder/report:allocator_may_return_null=1
-    ASAN_OPTIONS+=:max_allocation_size_mb=64
     if "$build/tests/fuzz-$1" "${options[@]}" "$folder/seeds" >"$folder/log" 2>&1; then
-        echo "$1: $(grep -E '^#[0-9]+\s+DONE' "$folder/log")"
+        echo "$1: $(grep -aE '^#[0-9]+\s+DONE' "$folder/log")"
     else
-        grep -hsvE '^#[0-9]+\s|failed to allocate' "$folder"/report.* "$folder/log"
+        grep -avE '^#[0-9]+\s|failed to allocate' "$folder/log"
         return 1
     fi
 }

@@ -49,7 +49,8 @@ files)
     collect_words "$root"/client/cli/formats/*.c
     ;;
 image)
-    cp "$build"/tests/fuzz/kernels.{ptx,cubin,*.fatbin} "$out/seeds"
+    cp "$build"/tests/fuzz/{kernels.cubin,plain.fatbin,packed.fatbin} "$out/seeds"
+    cp "$build"/share/gantry/examples/saxpy.{ptx,cubin} "$out/seeds"
     collect_words "$root"/daemon/broker/image/*.c
     ;;
 plan)

@@ -1,7 +1,7 @@
 /*
  * The frame decoder with dispatch: a real broker in this process, with real workers on the CPU
  * device. An input is all that one client sends, to a domain that has one other client, the module
- * `m` (kernels.cu) and the buffers `x`, `f` and `offsets`.
+ * `m` (kernels.cu) and the buffers `x`, `f` and `offsets`. Another domain may borrow `f`.
  *
  * Each request must get one reply, no worker may crash, and once the clients have gone the books
  * must be as they were. Whatever never comes about ends in libFuzzer's timeout.
@@ -16,9 +16,10 @@
 #include "protocol/memfd.h"
 #include "tests/fuzz/broker/books.h"
 #include "tests/fuzz/broker/caller.h"
+#include "tests/fuzz/broker/reports.h"
 #include "tests/fuzz/fuzz.h"
 
-/* A client whose work still runs after this long hangs up. */
+/* After this long a client hangs up if its work still runs, or if its ring may have filled. */
 #define PATIENCE (100 * MILLISECOND)
 /* Inputs can lift their quotas, but not this. */
 #define DEVICE_SIZE (64 * MIB)
@@ -33,10 +34,11 @@ static const struct {
     Shape shape;
     const void *data;
     size_t size;
+    const char *shared_with;
 } buffers[] = {
-    {"x", "i32", {1, {LENGTH(integers)}}, integers, sizeof integers},
-    {"f", "f32", {2, {LENGTH(floats), LENGTH(floats[0])}}, floats, sizeof floats},
-    {"offsets", "i64", {1, {LENGTH(offsets)}}, offsets, sizeof offsets},
+    {"x", "i32", {1, {LENGTH(integers)}}, integers, sizeof integers, NULL},
+    {"f", "f32", {2, {LENGTH(floats), LENGTH(floats[0])}}, floats, sizeof floats, "guest"},
+    {"offsets", "i64", {1, {LENGTH(offsets)}}, offsets, sizeof offsets, NULL},
 };
 
 static Broker broker;
@@ -74,6 +76,7 @@ static void make_fixtures(void) {
         pack_string(pack_key(&fields, "name"), buffers[i].name);
         pack_string(pack_key(&fields, "dtype"), buffers[i].dtype);
         pack_shape(pack_key(&fields, "shape"), &buffers[i].shape);
+        pack_bool(pack_key(&fields, "shareable"), buffers[i].shared_with);
     }
     char ptx[32 * KIB];
     CLEANUP(close_descriptor) int file = open(KERNELS_PTX, O_RDONLY | O_CLOEXEC);
@@ -95,17 +98,23 @@ static void make_fixtures(void) {
 static void restore_fixtures(Caller *caller) {
     for (size_t i = 0; i < LENGTH(fixtures); i++)
         names_bind(fixtures[i], fixture_name(i), false, &(Error){0});
+    uint32_t requests = 0;
     for (size_t i = 0; i < LENGTH(buffers); i++) {
-        Container fields = pack_request(&caller->channel.output, i, "write");
+        Container fields = pack_request(&caller->channel.output, requests++, "write");
         pack_string(pack_key(&fields, "to"), buffers[i].name);
         pack_binary(pack_key(&fields, "data"), buffers[i].data, buffers[i].size);
+        if (!buffers[i].shared_with)
+            continue;
+        fields = pack_request(&caller->channel.output, requests++, "share");
+        pack_string(pack_key(&fields, "object"), buffers[i].name);
+        pack_string(pack_key(&fields, "with"), buffers[i].shared_with);
     }
-    Container fields = pack_request(&caller->channel.output, LENGTH(buffers), "write");
+    Container fields = pack_request(&caller->channel.output, requests++, "write");
     pack_binary(pack_key(&fields, "data"), integers, 4 * sizeof *integers);
     Container to = pack_map(pack_key(&fields, "to"));
     pack_string(pack_key(&to, "module"), MODULE_NAME);
     pack_string(pack_key(&to, "variable"), "factors");
-    await_success(caller, LENGTH(fixtures));
+    await_success(caller, requests);
 }
 
 /* Playing an input */
@@ -150,16 +159,17 @@ static void play(Caller *caller, Text input) {
     channel_flush(channel);
     shutdown(channel->socket, SHUT_WR);
 
+    bool asks_for_ring = false;
+    size_t requests = count_requests(input, &asks_for_ring);
     for (uint64_t start = monotonic_ns(); !channel->ended; caller_exchange(caller)) {
-        if (monotonic_ns() - start > PATIENCE && is_running_work())
+        if (monotonic_ns() - start > PATIENCE && (asks_for_ring || is_running_work()))
             return;
         turn();
     }
-    bool asks_for_ring = false;
-    size_t requests = count_requests(input, &asks_for_ring);
-    assert(bytes_length(&channel->input) == 0);
-    assert(caller->dropped || caller->replies == requests ||
-           (asks_for_ring && caller->replies > requests));
+    if (asks_for_ring)
+        assert(caller->dropped || caller->replies >= requests);
+    else
+        assert((caller->dropped || caller->replies == requests) && !bytes_length(&channel->input));
 }
 
 /* Clearing up */
@@ -222,13 +232,13 @@ static void run(Text input) {
     remove_names();
 }
 
-/* The fixtures share one slab, and what else a run of nothing needs goes soon after its clients. */
+/* The fixtures take two slabs, and what else a run of nothing needs goes soon after its clients. */
 static void open_books(void) {
     run(text_of(""));
     do {
         turn();
         opening_books = books_of(&broker);
-    } while (opening_books.clients || opening_books.slabs > 1);
+    } while (opening_books.clients || opening_books.slabs > 2);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -239,6 +249,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     run(input);
     while (!books_balance())
         turn();
+    reports_check();
     reset_accounts(input);
     return 0;
 }
@@ -260,6 +271,7 @@ static void stop(void) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    reports_redirect();
     char folder[] = "/tmp/gantry-fuzz-XXXXXX", path[sizeof folder + sizeof "/socket"];
     bool made = mkdtemp(folder);
     snprintf(path, sizeof path, "%s/socket", folder);
