@@ -1,7 +1,7 @@
 /* The Driver API as one table of entry points, from libcuda or from the CPU device. */
 #pragma once
 
-#include <cudaTypedefs.h>
+#include "daemon/cuda_logs.h"
 
 #include "protocol/error.h"
 

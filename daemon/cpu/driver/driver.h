@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <cudaTypedefs.h>
+#include "daemon/cuda_logs.h"
 
 #include "daemon/cpu/ptx/lexer.h"
 
