@@ -5,7 +5,7 @@ BUILD ?= $(if $(filter default,$(PRESET)),build,build/$(PRESET))
 BUNDLE ?= build/bundle
 CMAKE_FLAGS ?=
 
-.PHONY: all configure demo test benchmarks bundle lint clean
+.PHONY: all configure demo test fuzz benchmarks bundle lint clean
 
 all: configure
 	cmake --build $(BUILD) --target programs
@@ -21,6 +21,12 @@ test: configure
 	@.ci/install test
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
+
+fuzz:
+	@.ci/install fuzz
+	$(MAKE) configure PRESET=fuzz
+	cmake --build build/fuzz --target fuzzers
+	tests/fuzz/run.sh build/fuzz $(SECONDS_EACH)
 
 benchmarks: configure
 	@.ci/install benchmarks

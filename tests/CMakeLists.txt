@@ -20,3 +20,8 @@ add_subdirectory(unit)
 add_subdirectory(system)
 add_subdirectory(bench)
 add_subdirectory(fuzz)
+
+# The wheel is built apart, and so without sanitizers.
+if(NOT GANTRY_SANITIZE)
+  add_test(NAME python COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${PROJECT_BINARY_DIR})
+endif()
