@@ -1,14 +1,17 @@
+import gc
 import importlib.metadata
 import os
 import pickle
 import re
 import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from private_daemon import private_daemon
 
@@ -201,3 +204,24 @@ def test_a_forked_child_is_refused_and_does_the_parent_no_harm(python, busy):
         "True",
         "6",
     ]
+
+
+def test_calls_leak_no_objects(gpu, saxpy, kernels):
+    def calls():
+        x = gpu.put([1, 2], "f4")
+        saxpy(2, 1.0, x, x, grid=1, block=2)
+        kernels.deliver(gantry.Struct(np.int16(1), x), grid=(1, 1), block=1)
+        gpu.submit(gantry.Reduce(x, ["sum", "argmax"])).result()
+        x.get(), gpu.status(), gpu.zeros(1, host=True).__dlpack__()
+        for refused in (lambda: gpu.buffer("absent"), lambda: x.sum(initial="one")):
+            with suppress(gantry.NotFoundError, TypeError):
+                refused()
+
+    def blocks_after(count):
+        for _ in range(count):
+            calls()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(100)
+    assert blocks_after(200) - warm < 150
