@@ -44,4 +44,9 @@ def private_daemon():
             yield SimpleNamespace(socket=socket, process=process)
         finally:
             process.terminate()
-            process.wait()
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired as error:
+                process.kill()
+                error.add_note(log.read_text())
+                raise

@@ -139,21 +139,23 @@ def main() -> None:
         if gpu.driver != "cuda":
             sys.exit("the daemon has only the CPU device, whose times mean nothing here")
         device = gpu.devices()[gpu.device]["name"]
-        results = {
-            "launch and wait, no arguments": launch_without_arguments(gpu),
-            "launch and wait, four arguments": launch_with_arguments(gpu),
-            "sum of 64 Ki floats": small_sum(gpu),
-            "a new process, to its first sum and exit": new_process(),
+        versions = {module.__name__: module.__version__ for module in (gantry, np, cupy, torch)}
+        results: dict[str, Figures] = {}
+        report = {"device": device, "python": sys.version, "versions": versions, "results": results}
+        tasks: dict[str, Callable[[], Figures]] = {
+            "launch and wait, no arguments": lambda: launch_without_arguments(gpu),
+            "launch and wait, four arguments": lambda: launch_with_arguments(gpu),
+            "sum of 64 Ki floats": lambda: small_sum(gpu),
+            "a new process, to its first sum and exit": new_process,
         }
-    versions = {module.__name__: module.__version__ for module in (gantry, np, cupy, torch)}
-    report = {"device": device, "python": sys.version, "versions": versions, "results": results}
-    output.write_text(json.dumps(report, indent=2) + "\n")
-
-    print(device)
-    for task, figures in results.items():
-        print(task)
-        for name, figure in figures.items():
-            print(f"  {name:18}{figure['median_us']:12.1f} µs")
+        print(device, flush=True)
+        for task, measure in tasks.items():
+            results[task] = measure()
+            # After each task, so that a run which is cut short keeps what it has.
+            output.write_text(json.dumps(report, indent=2) + "\n")
+            print(task)
+            for name, figure in results[task].items():
+                print(f"  {name:18}{figure['median_us']:12.1f} µs", flush=True)
 
 
 if __name__ == "__main__":
