@@ -148,10 +148,13 @@ static bool serve(Link *link) {
     while (served < REQUESTS_A_TURN && !client->gone && has_frame(client) && !is_behind(client) &&
            !list_is_linked(&client->waiter.node) && serve_frame(client))
         served++;
+    bool was_reading = link->reading;
     link->reading = !client->frame_length && served < REQUESTS_A_TURN;
-    if (!served && !client->gone)
+    /* What it sent before it hung up is read first. */
+    bool has_more = served || (link->reading && !was_reading);
+    if (!has_more && !client->gone)
         close_if_ended(client);
-    return served;
+    return has_more;
 }
 
 static void on_wake(Waiter *waiter, Failure *failure) {

@@ -104,6 +104,8 @@ static void on_faulted(Process *worker, const Error *why) {
     process_read_output(worker);
     context_recover(context, why);
     device_bury(context->device, worker);
+    /* Now, while the driver's locks are free. */
+    context_ready(context, &(Setback){0});
 }
 
 static void on_output(Process *worker, Text text) {

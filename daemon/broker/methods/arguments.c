@@ -8,6 +8,10 @@
 #include "daemon/broker/methods/resolve.h"
 #include "daemon/broker/plan/tensor_map.h"
 
+enum {
+    MAX_MEMBERS = 1024
+};
+
 typedef struct ArgumentKind ArgumentKind;
 
 typedef struct {
@@ -76,6 +80,16 @@ static bool write_view(Arguments *arguments, Argument *argument) {
 
 /* Structs */
 
+/* Of the arrays within it, at any depth. */
+static size_t count_members(Value value) {
+    size_t count = 0;
+    if (value->type == MSGPACK_OBJECT_MAP && value->via.map.size == 1)
+        return count_members(&value->via.map.ptr->val);
+    for (size_t i = 0; value->type == MSGPACK_OBJECT_ARRAY && i < field_length(value); i++)
+        count += 1 + count_members(field_item(value, i));
+    return count;
+}
+
 static size_t alignment_of(const Argument *argument) {
     if (argument->kind->alignment || argument->dtype)
         return argument->kind->alignment ?: dtype_size(argument->dtype);
@@ -107,6 +121,8 @@ static bool write_struct(Arguments *arguments, Argument *argument) {
     size_t size = 0;
     if (!field_check(argument->value, TYPE_ARRAY, "a struct", error))
         return false;
+    if (count_members(argument->value) > MAX_MEMBERS)
+        return refuse(error, LIMIT, "a struct has over %d members; send it as bytes", MAX_MEMBERS);
     for (size_t i = 0; i < field_length(argument->value); i++)
         if (!write_member(arguments, field_item(argument->value, i), argument, &size)) {
             error_prefix(error, "member %zu: ", i);
