@@ -105,9 +105,22 @@ static bool is_own_name(const Peer *peer, const char *domain) {
     return text_is((Text){domain, strcspn(domain, ".")}, peer->user);
 }
 
-bool peer_belongs_to(const Peer *peer, const Config *config, const char *domain) {
+static bool peer_belongs_to(const Peer *peer, const Config *config, const char *domain) {
     const Section *section = config_find_domain(config, domain);
     return section ? is_among(peer, &section->members) : is_own_name(peer, domain);
+}
+
+/* A reload can give a name that was a user's to a configured domain, or the other way. */
+static bool is_outdated(const Domain *domain) {
+    return domain->configured !=
+           (config_find_domain(&domain->broker->config, domain->name) != NULL);
+}
+
+bool access_is_member(Broker *broker, const Peer *peer, const char *name) {
+    if (!peer_belongs_to(peer, &broker->config, name))
+        return false;
+    const Domain *domain = domain_find(broker, name);
+    return !domain || !is_outdated(domain);
 }
 
 /* Copies WORD or WORD.WORD. */
@@ -140,8 +153,16 @@ bool access_full_name(Broker *broker, const Peer *peer, Text asked, char name[DO
     uid_t uid;
     if (!check_name(asked, word, error) || !expand_name(peer, &broker->config, asked, name, error))
         return false;
-    bool was_short = strcmp(word, name) != 0;
-    if (was_short && !domain_find(broker, name) && find_user(word, &uid))
+    if (!strcmp(word, name))
+        return true;
+
+    /* An empty domain that only lingers must not draw off what is meant for a user. */
+    const Domain *own = domain_find(broker, name), *other = domain_find(broker, word);
+    if (own && !domain_is_deserted(own))
+        return true;
+    if (other && other->configured)
+        snprintf(name, DOMAIN_NAME_SIZE, "%s", word);
+    else if (find_user(word, &uid))
         name_user(&broker->config, uid, name);
     return true;
 }
@@ -196,11 +217,17 @@ Domain *access_enter(Broker *broker, const Peer *peer, Text asked, Error *error)
                      name, error))
         return NULL;
 
-    /* A reload can give a name that was a user's to a configured domain, or the other way. */
     bool configured = config_find_domain(config, name);
     Domain *domain = domain_find(broker, name);
-    if (!peer_belongs_to(peer, config, name) || (domain && domain->configured != configured)) {
+    if (!peer_belongs_to(peer, config, name)) {
         error_set(error, GANTRY_E_DENIED, "%s is not a member of the domain %s", peer->user, name);
+        return NULL;
+    }
+    if (domain && is_outdated(domain)) {
+        error_set(error, GANTRY_E_BUSY,
+                  "the name %s is held by a domain from before the config was read again; it is "
+                  "free once that has no clients or names, and has given back its context",
+                  name);
         return NULL;
     }
     if (!configured && (!domain || domain_is_deserted(domain)) &&

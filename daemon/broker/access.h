@@ -23,7 +23,7 @@ bool peer_may_connect(const Peer *peer, const Config *config);
 bool config_admits_others(const Config *config);
 
 /* Whether the domain of this full name is the user's own, or a configured one that lists it. */
-bool peer_belongs_to(const Peer *peer, const Config *config, const char *domain);
+bool access_is_member(Broker *broker, const Peer *peer, const char *name);
 
 /* Enters the domain that `hello` asks for or, if that is empty, the user's default one. */
 Domain *access_enter(Broker *broker, const Peer *peer, Text asked, Error *error);

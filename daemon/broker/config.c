@@ -15,14 +15,16 @@ typedef struct {
     const char *key;
     Unit unit;
     size_t offset;
+    bool must_be_positive;
 } Setting;
 
-#define CONFIG_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Config, name)},
-#define QUOTA_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Quota, name)},
+#define CONFIG_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Config, name), false},
+#define LIMIT_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Config, name), true},
+#define QUOTA_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Quota, name), false},
 #define DEFAULT_VALUE(name, unit, value) .name = (value),
 
 static const Setting daemon_settings[] = {DAEMON_SETTINGS(CONFIG_ROW){0}};
-static const Setting limit_settings[] = {LIMIT_SETTINGS(CONFIG_ROW){0}};
+static const Setting limit_settings[] = {LIMIT_SETTINGS(LIMIT_ROW){0}};
 static const Setting quota_settings[] = {QUOTA_SETTINGS(QUOTA_ROW){0}};
 
 void config_init(Config *config) {
@@ -75,6 +77,22 @@ static const Setting *find_setting(const Setting *settings, Text key, const char
     return NULL;
 }
 
+static bool set(const Setting *setting, void *base, const char *value, Error *error) {
+    const char *key = setting->key;
+    uint64_t *place = place_of(base, setting);
+    if (!unit_parse(setting->unit, key, value, place, error))
+        return false;
+    if (!strcmp(key, "cpu_devices") && (*place < 1 || *place > 16))
+        return refuse(error, INVALID, "cpu_devices must be from 1 to 16, not %s", value);
+    if (!strcmp(key, "spin") && *place > SECOND)
+        return refuse(error, INVALID, "spin must be at most 1s, not %s", value);
+    if (!strcmp(key, "context_memory") && *place == UNLIMITED)
+        return refuse(error, INVALID, "context_memory must be a size");
+    if (*place == 0 && (setting->must_be_positive || strstr(key, "timeout")))
+        return refuse(error, INVALID, "%s cannot be 0; for no limit, write none", key);
+    return true;
+}
+
 /* `given` has a bit for each of the settings that has been set before. */
 static bool apply(const Setting *settings, void *base, uint32_t *given, const char *key,
                   const char *value, const char *other_keys, Error *error) {
@@ -85,18 +103,7 @@ static bool apply(const Setting *settings, void *base, uint32_t *given, const ch
     if (*given & bit)
         return refuse(error, INVALID, "%s is set twice in this section", key);
     *given |= bit;
-    uint64_t *place = place_of(base, setting);
-    if (!unit_parse(setting->unit, key, value, place, error))
-        return false;
-    if (!strcmp(key, "cpu_devices") && (*place < 1 || *place > 16))
-        return refuse(error, INVALID, "cpu_devices must be from 1 to 16, not %s", value);
-    if (!strcmp(key, "spin") && *place > SECOND)
-        return refuse(error, INVALID, "spin must be at most 1s, not %s", value);
-    if (!strcmp(key, "context_memory") && *place == UNLIMITED)
-        return refuse(error, INVALID, "context_memory must be a size");
-    if (settings == limit_settings && *place == 0)
-        return refuse(error, INVALID, "%s cannot be 0; for no limit, write none", key);
-    return true;
+    return set(setting, base, value, error);
 }
 
 bool config_set(Config *config, const char *key, const char *value, Error *error) {
@@ -110,7 +117,7 @@ bool quota_set(Quota *quota, Text key, uint64_t number, const char *text, Error 
     char digits[32];
     snprintf(digits, sizeof digits, "%" PRIu64 "%s", number,
              setting->unit == UNIT_DURATION ? "ns" : "");
-    return unit_parse(setting->unit, setting->key, text ?: digits, place_of(quota, setting), error);
+    return set(setting, quota, text ?: digits, error);
 }
 
 static void print_section(const char *title, const Setting *settings, const void *base, FILE *out) {
@@ -165,7 +172,9 @@ static bool add_people(Bytes *people, const char *value, Error *error) {
 typedef struct {
     Config *config;
     FILE *file;
-    int line, section_line;
+    char title[INI_MAX_LINE];
+    Section *section; /* unless the title is daemon, limits or default */
+    int line;
     int failed_line; /* 0 until `error` is set */
     Error *error;
     uint32_t daemon_given, limits_given, default_given;
@@ -210,8 +219,26 @@ static Section *open_section(Config *config, const char *title, Error *error) {
     return (Section *)room;
 }
 
-static bool read_entry(Reader *reader, const char *title, const char *key, const char *value) {
+/* inih tells of a section only with its keys, and passes over what follows its title. */
+static bool read_title(Reader *reader, const char *line) {
+    const char *start = line + 1 + strspn(line + 1, " \t"), *end = strchr(line, ']');
+    if (!end)
+        return refuse(reader->error, INVALID, "the section's title lacks its ]");
+    if (end[1 + strspn(end + 1, " \t\n")])
+        return refuse(reader->error, INVALID, "a section's title needs a line of its own");
+    while (end > start && isblank((unsigned char)end[-1]))
+        end--;
+    char *title = reader->title;
+    snprintf(title, sizeof reader->title, "%.*s", (int)(end - start), start);
+    if (!strcmp(title, "daemon") || !strcmp(title, "limits") || !strcmp(title, "default"))
+        return true;
+    reader->section = open_section(reader->config, title, reader->error);
+    return reader->section;
+}
+
+static bool read_entry(Reader *reader, const char *key, const char *value) {
     Config *config = reader->config;
+    const char *title = reader->title;
     Error *error = reader->error;
     if (!*title)
         return refuse(error, INVALID, "%s comes before any section, such as [daemon]", key);
@@ -225,11 +252,7 @@ static bool read_entry(Reader *reader, const char *title, const char *key, const
     if (!strcmp(title, "default"))
         return apply(quota_settings, &config->quota, &reader->default_given, key, value, "", error);
 
-    Section *section = open_section(config, title, error);
-    if (!section) {
-        reader->line = reader->section_line;
-        return false;
-    }
+    Section *section = reader->section;
     if (*section->domain && !strcmp(key, "members"))
         return add_people(&section->members, value, error);
     return apply(quota_settings, &section->quota, &section->given, key, value,
@@ -237,8 +260,9 @@ static bool read_entry(Reader *reader, const char *title, const char *key, const
 }
 
 static int on_entry(void *argument, const char *title, const char *key, const char *value) {
+    (void)title;
     Reader *reader = argument;
-    if (!read_entry(reader, title, key, value))
+    if (!read_entry(reader, key, value))
         reader->failed_line = reader->line;
     return true;
 }
@@ -254,18 +278,16 @@ static char *next_line(char *line, int size, void *argument) {
 
     bool has_nul = strlen(whole) < (size_t)length;
     char *text = whole + (strncmp(whole, "\xef\xbb\xbf", 3) ? 0 : 3);
-    text += strspn(text, " \t");
+    text += strspn(text, " \t\f\v");
     bool has_bare_return = text[strcspn(text, "\r")] && !strchr("\r\n", strchr(text, '\r')[1]);
     text[strcspn(text, "#;\r\n")] = '\0';
-    if (*text == '[')
-        reader->section_line = reader->line;
     if (has_nul || has_bare_return)
         error_set(reader->error, GANTRY_E_INVALID,
                   "this is not plain text; save the file as UTF-8, with LF or CRLF line ends");
     else if (snprintf(line, (size_t)size, "%s\n", text) >= size)
         error_set(reader->error, GANTRY_E_INVALID,
                   "the line is over %d bytes; to go on with a list, repeat its key", size - 2);
-    else
+    else if (*line != '[' || read_title(reader, line))
         return line;
     reader->failed_line = reader->line;
     return NULL;

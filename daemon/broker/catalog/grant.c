@@ -98,11 +98,23 @@ static Buffer *lend(Buffer *buffer, Context *context, bool write, Error *error) 
     return NULL;
 }
 
+/* A loan that was called in stays mapped, at the same address, until the work before it ends. */
+static bool is_still_mapped(const Context *context, const Allocation *allocation) {
+    list_for_each (Slab, slab, &context->heap.slabs, in_context)
+        if (slab->allocation == allocation)
+            return true;
+    return false;
+}
+
 Buffer *grant_borrow(Buffer *buffer, Domain *borrower, Setback *setback) {
     Grant *grant = find(buffer, borrower->name);
     Context *context = domain_context(borrower, buffer->context->device->index, &setback->error);
     if (!context || !context_ready(context, setback))
         return NULL;
+    if (!grant->loan && is_still_mapped(context, buffer->block->slab->allocation)) {
+        wait_for(setback, &context->heap.reclaimed);
+        return NULL;
+    }
     if (!grant->loan)
         grant->loan = lend(buffer, context, grant->write, &setback->error);
     return grant->loan && slab_ready(grant->loan->block->slab, setback) ? grant->loan : NULL;

@@ -12,7 +12,7 @@ bool is_admin(const Request *request) {
 
 bool may_manage(const Request *request, const char *domain) {
     return !strcmp(domain, request->domain->name) || is_admin(request) ||
-           peer_belongs_to(&request->client->peer, &request->broker->config, domain);
+           access_is_member(request->broker, &request->client->peer, domain);
 }
 
 bool may_see_client(const Request *request, const Client *client) {
@@ -23,9 +23,9 @@ bool may_see_client(const Request *request, const Client *client) {
 }
 
 bool authorize_domain(Request *request, Value asked, char name[DOMAIN_NAME_SIZE]) {
-    if (!access_full_name(request->broker, &request->client->peer,
-                          asked ? value_text(asked) : text_of(request->domain->name), name,
-                          request->error))
+    memcpy(name, request->domain->name, DOMAIN_NAME_SIZE);
+    if (asked && !access_full_name(request->broker, &request->client->peer, value_text(asked), name,
+                                   request->error))
         return false;
     return may_manage(request, name) ||
            refuse(request->error, DENIED,
@@ -104,11 +104,15 @@ static bool change_quota(Quota *quota, const msgpack_object_kv *entry, Error *er
         (!value_is_text(value) && value->type != MSGPACK_OBJECT_NIL &&
          !field_check(value, TYPE_UNSIGNED, "a quota", error)))
         return false;
-    if (value_is_text(value))
-        snprintf(text, sizeof text, "%.*s", (int)MIN(value_text(value).length, sizeof text - 1),
-                 value_text(value).data);
-    return quota_set(quota, value_text(&entry->key), value->via.u64,
-                     value_is_unsigned(value) ? NULL : text, error);
+    Text key = value_text(&entry->key);
+    if (value_is_text(value)) {
+        Text given = value_text(value);
+        snprintf(text, sizeof text, "%.*s", (int)MIN(given.length, sizeof text - 1), given.data);
+        if (strlen(text) < given.length)
+            return refuse(error, INVALID, "the value of %.*s is over %zu bytes, or holds a NUL",
+                          TEXT_ARGS(key), sizeof text - 1);
+    }
+    return quota_set(quota, key, value->via.u64, value_is_unsigned(value) ? NULL : text, error);
 }
 
 bool method_limit(Request *request) {
