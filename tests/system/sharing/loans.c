@@ -1,0 +1,227 @@
+/* A buffer that Alice shares with Bob, and takes back. */
+#include "tests/system/sharing/support.h"
+
+#define OWNED NAMED("x")
+#define BORROWED NAMED(ALICE "/x")
+
+static gantry_connection *owner, *borrower;
+
+static void put_shareable(gantry_connection *client, int32_t value) {
+    assert_ok_on(client,
+                 gantry_put(client,
+                            BUFFER(.name = "x", .dtype = GANTRY_I32, .flags = GANTRY_SHAREABLE),
+                            &value, sizeof value, NULL));
+}
+
+static void share_with_bob(uint32_t flags) {
+    assert_ok_on(owner, gantry_share(owner, OWNED.object, BOB, flags));
+}
+
+/* The buffer holds 7. */
+static void lend(uint32_t flags) {
+    owner = enter_with_kernels(&alice, NULL);
+    borrower = enter_with_kernels(&bob, NULL);
+    put_shareable(owner, 7);
+    share_with_bob(flags);
+}
+
+static gantry_code store(gantry_connection *client, gantry_view place, int value) {
+    return gantry_launch(client, ONE_THREAD("store", gantry_pointer(place), I32(value)), NULL);
+}
+
+static void a_loan_is_the_same_memory_at_the_same_address(void **state) {
+    lend(0);
+    assert_int_equal(read_int(borrower, BORROWED), 7);
+    int64_t used = account_number(borrower, "used.device_memory");
+    assert_int_equal(domain_number(borrower, "reserved_bytes"), 0);
+    assert_in_range(used, CONTEXT_BYTES, CONTEXT_BYTES + 2 * MIB - 1);
+
+    assert_ok_on(owner, store(owner, OWNED, 8));
+    int32_t value = 0;
+    assert_ok_on(borrower, peek(borrower, shown_number(owner, OWNED, "address"), &value));
+    assert_int_equal(value, 8);
+
+    gantry_connection *third = enter(&carol, NULL), *sibling = enter(&bob, "dev");
+    assert_refused_on(third, gantry_open(third, ALICE "/x", NULL), NOT_FOUND, "is shared with");
+    assert_refused_on(sibling, gantry_open(sibling, ALICE "/x", NULL), NOT_FOUND, "is shared with");
+}
+
+static void both_sides_list_it(void **state) {
+    lend(0);
+    assert_string_equal(string_at(listed(owner, NULL, "x"), "shared.0.with"), BOB);
+    assert_false(number_at(listed(owner, NULL, "x"), "shared.0.write"));
+    assert_true(number_at(listed(borrower, NULL, ALICE "/x"), "read_only"));
+    assert_null(listed(borrower, NULL, ALICE "/k"));
+
+    share_with_bob(GANTRY_WRITABLE);
+    assert_null(node_at(listed(owner, NULL, "x"), "shared.1"));
+    assert_false(number_at(listed(borrower, NULL, ALICE "/x"), "read_only"));
+}
+
+static void a_read_only_loan_is_protected_by_its_pages(void **state) {
+    lend(0);
+    gantry_view mine = new_ints(borrower, NULL, 1);
+    assert_refused_on(borrower, gantry_write(borrower, BORROWED, &(int){1}, sizeof(int), NULL),
+                      DENIED, "for reading only");
+    assert_refused_on(borrower, gantry_fill(borrower, BORROWED, gantry_int(1), NULL), DENIED,
+                      "for reading only");
+    assert_refused_on(borrower, gantry_copy(borrower, BORROWED, mine, NULL), DENIED,
+                      "reading only");
+
+    assert_refused_on(borrower, store(borrower, BORROWED, 1), FAULT, "store crashed");
+    assert_int_equal(read_int(owner, OWNED), 7);
+    assert_false(shown_number(owner, OWNED, "suspect"));
+    assert_int_equal(domain_number(owner, "faults"), 0);
+    assert_int_equal(read_int(borrower, BORROWED), 7);
+}
+
+static void a_writable_loan_changes_the_owners_buffer(void **state) {
+    lend(GANTRY_WRITABLE);
+    assert_ok_on(borrower, store(borrower, BORROWED, 8));
+    assert_int_equal(read_int(owner, OWNED), 8);
+
+    share_with_bob(0);
+    assert_refused_on(borrower, gantry_fill(borrower, BORROWED, gantry_int(1), NULL), DENIED,
+                      "for reading only");
+    assert_int_equal(read_int(borrower, BORROWED), 8);
+}
+
+static void a_borrower_cannot_pass_it_on_or_keep_it(void **state) {
+    lend(GANTRY_WRITABLE);
+    gantry_ref loan = BORROWED.object;
+    assert_refused_on(borrower, gantry_share(borrower, loan, CAROL, 0), DENIED, "another domain's");
+    assert_refused_on(borrower, gantry_revoke(borrower, loan, BOB), DENIED, "another domain's");
+    assert_refused_on(borrower, gantry_export(borrower, loan, &(int){0}), DENIED, "another domain");
+    assert_refused_on(borrower, gantry_remove(borrower, loan.name), DENIED, "only an admin");
+    gantry_handle handle;
+    assert_ok_on(borrower, gantry_open(borrower, loan.name, &handle));
+    assert_refused_on(borrower, gantry_name(borrower, handle, "mine", 0), INVALID, "has a name");
+}
+
+static void a_revocation_reaches_names_handles_graphs_and_pointers(void **state) {
+    lend(GANTRY_WRITABLE);
+    gantry_handle handle, graph;
+    assert_ok_on(borrower, gantry_open(borrower, ALICE "/x", &handle));
+    const gantry_step step = {GANTRY_STEP_LAUNCH,
+                              .launch = ONE_THREAD("store", gantry_pointer(BORROWED), I32(8))};
+    assert_ok_on(borrower,
+                 gantry_graph(borrower,
+                              GANTRY_OPTIONS(gantry_graph_options, .steps = &step, .step_count = 1),
+                              &graph));
+    assert_ok_on(borrower, gantry_replay(borrower, graph, NULL, 0, NULL));
+
+    assert_ok_on(owner, gantry_revoke(owner, OWNED.object, BOB));
+    assert_null(listed(borrower, NULL, ALICE "/x"));
+    assert_refused_on(borrower, store(borrower, BORROWED, 1), NOT_FOUND, "is shared with");
+    assert_refused_on(borrower, store(borrower, HELD(handle), 1), DENIED, "no longer shared");
+    assert_refused_on(borrower, gantry_replay(borrower, graph, NULL, 0, NULL), DENIED,
+                      "step 0 uses " ALICE "/x");
+    assert_refused_on(borrower,
+                      peek(borrower, shown_number(owner, OWNED, "address"), &(int32_t){0}), FAULT,
+                      "illegal memory access");
+    assert_refused_on(owner, gantry_revoke(owner, OWNED.object, BOB), NOT_FOUND, "is not shared");
+
+    gantry_change change = {.value = gantry_pointer(new_ints(borrower, NULL, 1))};
+    assert_ok_on(borrower, gantry_replay(borrower, graph, &change, 1, NULL));
+    assert_int_equal(read_int(owner, OWNED), 8);
+}
+
+static void work_that_was_sent_keeps_the_memory(void **state) {
+    lend(0);
+    gantry_view copy = new_ints(borrower, NULL, 1);
+    assert_int_equal(read_int(borrower, BORROWED), 7);
+    Gate gate = gate_close(borrower, NULL);
+    assert_ok_on(borrower, gantry_copy(borrower, copy, BORROWED, FORGET));
+    eventually(domain_number(borrower, "queued") == 2);
+    assert_ok_on(owner, gantry_remove(owner, "x"));
+    put_shareable(owner, 9);
+    gate_open(borrower, gate);
+    assert_int_equal(read_int(borrower, copy), 7);
+}
+
+static void it_can_be_lent_again_while_the_old_loan_is_in_use(void **state) {
+    lend(0);
+    assert_int_equal(read_int(borrower, BORROWED), 7);
+    Gate gate = gate_close(borrower, NULL);
+    share_with_bob(GANTRY_WRITABLE);
+    gantry_ticket ticket;
+    assert_ok_on(borrower, gantry_fill(borrower, BORROWED, gantry_int(8), WORK(.ticket = &ticket)));
+    /* By the answer to a later request, the daemon has looked at that one. */
+    assert_int_equal(read_int(owner, OWNED), 7);
+    gate_open(borrower, gate);
+    assert_ok_on(borrower, gantry_finish(borrower, ticket));
+    assert_int_equal(read_int(borrower, BORROWED), 8);
+}
+
+static void a_grant_ends_with_the_name(void **state) {
+    lend(0);
+    gantry_handle handle;
+    assert_ok_on(borrower, gantry_open(borrower, ALICE "/x", &handle));
+    put_shareable(owner, 9);
+    assert_refused_on(borrower, gantry_open(borrower, ALICE "/x", NULL), NOT_FOUND, "shared with");
+    assert_refused_on(borrower, store(borrower, HELD(handle), 1), DENIED, "no longer shared");
+    share_with_bob(0);
+    assert_int_equal(read_int(borrower, BORROWED), 9);
+}
+
+static void only_a_named_shareable_buffer_can_be_shared(void **state) {
+    lend(0);
+    gantry_handle large, host;
+    assert_ok_on(owner, alloc_bytes(owner, 2 * MIB, &large));
+    assert_ok_on(owner, gantry_alloc_host(owner, BUFFER(.dtype = GANTRY_U8), &(void *){0}, &host));
+    assert_refused_on(owner, gantry_share(owner, new_ints(owner, "small", 1).object, BOB, 0),
+                      INVALID, "make it again as shareable");
+    assert_refused_on(owner, gantry_share(owner, HELD(host).object, BOB, 0), INVALID,
+                      "host buffer");
+    assert_refused_on(owner, gantry_share(owner, gantry_by_name("k"), BOB, 0), INVALID, "module");
+    assert_refused_on(owner, gantry_share(owner, OWNED.object, ALICE, 0), INVALID, "already");
+    assert_refused_on(owner, gantry_share(owner, HELD(large).object, BOB, 0), INVALID, "its name");
+    assert_ok_on(owner, gantry_name(owner, large, "large", 0));
+    assert_ok_on(owner, gantry_share(owner, HELD(large).object, BOB, 0));
+}
+
+static void a_buffer_has_only_so_many_grants(void **state) {
+    put_shareable(gpu, 7);
+    for (int i = 0; i < 64; i++) {
+        char domain[16];
+        snprintf(domain, sizeof domain, "own-%d", i);
+        assert_ok(gantry_share(gpu, OWNED.object, domain, 0));
+    }
+    assert_refused(gantry_share(gpu, OWNED.object, "one-more", 0), LIMIT, "64 domains");
+    assert_ok(gantry_share(gpu, OWNED.object, "own-0", GANTRY_WRITABLE));
+}
+
+static void the_owner_can_export_it(void **state) {
+    put_shareable(gpu, 7);
+    int descriptor = -1;
+    assert_ok(gantry_export(gpu, OWNED.object, &descriptor));
+    const gantry_node *reply = gantry_last_result(gpu)->reply;
+    assert_int_equal(number_at(reply, "allocation_bytes"), 2 * MIB);
+    assert_int_equal(gantry_node_length(node_at(reply, "device_uuid")), 16);
+    /* The CPU device's memory is a plain file. */
+    if (served->on_cpu) {
+        assert_int_equal(pwrite(descriptor, &(int32_t){8}, sizeof(int32_t), 0), sizeof(int32_t));
+        assert_int_equal(read_int(gpu, OWNED), 8);
+    }
+    assert_int_equal(close(descriptor), 0);
+    assert_refused(gantry_export(gpu, new_ints(gpu, NULL, 1).object, &descriptor), INVALID,
+                   "shareable");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        sharing_test(a_loan_is_the_same_memory_at_the_same_address),
+        sharing_test(both_sides_list_it),
+        sharing_test(a_read_only_loan_is_protected_by_its_pages),
+        sharing_test(a_writable_loan_changes_the_owners_buffer),
+        sharing_test(a_borrower_cannot_pass_it_on_or_keep_it),
+        sharing_test(a_revocation_reaches_names_handles_graphs_and_pointers),
+        sharing_test(work_that_was_sent_keeps_the_memory),
+        sharing_test(it_can_be_lent_again_while_the_old_loan_is_in_use),
+        sharing_test(a_grant_ends_with_the_name),
+        sharing_test(only_a_named_shareable_buffer_can_be_shared),
+        sharing_test(a_buffer_has_only_so_many_grants),
+        sharing_test(the_owner_can_export_it),
+    };
+    return run_system_tests("sharing loans", tests, NULL);
+}
