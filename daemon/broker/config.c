@@ -13,14 +13,14 @@
 
 typedef struct {
     const char *key;
-    Unit unit;
     size_t offset;
+    Unit unit;
     bool must_be_positive;
 } Setting;
 
-#define CONFIG_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Config, name), false},
-#define LIMIT_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Config, name), true},
-#define QUOTA_ROW(name, unit, ...) {#name, UNIT_##unit, offsetof(Quota, name), false},
+#define CONFIG_ROW(name, unit, ...) {#name, offsetof(Config, name), UNIT_##unit, false},
+#define LIMIT_ROW(name, unit, ...) {#name, offsetof(Config, name), UNIT_##unit, true},
+#define QUOTA_ROW(name, unit, ...) {#name, offsetof(Quota, name), UNIT_##unit, false},
 #define DEFAULT_VALUE(name, unit, value) .name = (value),
 
 static const Setting daemon_settings[] = {DAEMON_SETTINGS(CONFIG_ROW){0}};

@@ -74,9 +74,11 @@ static const Listing *const kernels = &listings[2];
 
 /* Rates */
 
-static const json_t *find_row(const json_t *rows, const json_t *like, const char *const *identity) {
+/* Rows mostly keep their order, so each search goes on from where the last one ended. */
+static const json_t *find_row(const json_t *rows, const json_t *like, const char *const *identity,
+                              size_t *cursor) {
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
+        const json_t *row = json_array_get(rows, (*cursor)++ % json_array_size(rows));
         const char *const *key = identity;
         while (*key && json_equal(json_object_get(row, *key), json_object_get(like, *key)))
             key++;
@@ -105,10 +107,10 @@ static void add_rates(json_t *status, const json_t *before) {
     json_put(status, "interval_ns", json_integer((json_int_t)elapsed_ns));
     for (const Listing *listing = listings; listing < listings + LENGTH(listings); listing++) {
         const json_t *earlier_rows = json_object_get(before, listing->key);
-        size_t i;
+        size_t i, cursor = 0;
         json_t *row;
         json_array_foreach (json_object_get(status, listing->key), i, row) {
-            const json_t *earlier = find_row(earlier_rows, row, listing->identity);
+            const json_t *earlier = find_row(earlier_rows, row, listing->identity, &cursor);
             if (!earlier && listing == kernels && may_have_been_left_out(earlier_rows, row))
                 continue;
             json_put(row, "launches_per_second",
