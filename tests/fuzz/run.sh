@@ -4,6 +4,8 @@
 # Without SECONDS, each makes a fixed number of runs from its seeds and a fixed random seed. With
 # them, it goes on from the inputs that it kept last time. A finding is saved in
 # BUILD/tests/fuzz/NAME/, and `BUILD/tests/fuzz-NAME FILE` runs it again.
+#
+# The brief runs repeat exactly, but for the broker's, whose paths depend on its workers' timing.
 set -uo pipefail
 build=${1:?usage: run.sh BUILD [SECONDS [NAME...]]} seconds=${2:-}
 names=("${@:3}")
