@@ -8,9 +8,10 @@ shopt -s inherit_errexit
 explain() {
     ((BASH_SUBSHELL == 0)) || return 0
     journalctl --quiet --lines 15 --output cat --unit gantry --unit manager
-    echo "failed at $1"
+    echo "failed: $1"
+    for ((depth = 0; ; depth++)); do caller $depth || break; done
 }
-trap 'explain "${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND"' ERR
+trap 'explain "$BASH_COMMAND"' ERR
 
 for file in /mnt/tests/{support,checks/*}.sh; do
     # shellcheck source=/dev/null

@@ -7,7 +7,7 @@ top=$(realpath "$here/../..")
 build=$(realpath "${1:?usage: run.sh BUILD [PREFIX...]}")
 shift
 
-GUIDES=(kernels reduce cli c-api sharing containers)
+GUIDES=(kernels reduce cli c-api faults sharing containers)
 
 list_checks() {
     sed -En 's/^check_([a-z_]+)\(\) \{$/\1/p' "$here"/checks/*.sh | grep -vx guide
@@ -19,8 +19,7 @@ prepare() {
         { cat "$work/log" >&2 && exit 1; }
     mv "$work"/package/*.deb "$work/gantry.deb"
     cp -r "$here" "$work/tests"
-    cp -r "$top/docs" "$work"
-    find "$top" -maxdepth 1 -name README.md -exec cp {} "$work" \;
+    cp -r "$top"/{docs,README.md} "$work"
     git clone --quiet "file://$top" "$work/clone"
     local nvcc
     nvcc=$(sed -n 's/^GANTRY_NVCC:FILEPATH=//p' "$build/CMakeCache.txt")

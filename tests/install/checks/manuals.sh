@@ -34,7 +34,7 @@ check_manual_pages() {
     commands | grep -x launch
     # The commands are the list in the first section.
     same "$(commands)" "$(manual gantry | sed -n '/^DESCRIPTION/,/^[A-Z]/p' |
-        grep -B1 -P '^ {11}[A-Z]' | grep -oP '^ {7}\K[a-z]+' | sort -u)"
+        grep -B1 -P '^ {11}[A-Z]' | grep -P '^ {7}\S' | grep -oP '(^ +|, )\K[a-z]+' | sort -u)"
     same "$(for command in $(commands); do options gantry "$command"; done | own_options)" \
         "$(manual gantry | own_options)"
     same "$(options gantryd | own_options)" "$(manual gantryd | own_options)"
