@@ -4,3 +4,5 @@ add_custom_target(benchmarks)
 add_subdirectory(model)
 add_subdirectory(reduce)
 add_subdirectory(speed)
+
+configure_file(speed.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)

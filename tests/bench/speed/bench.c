@@ -30,6 +30,10 @@ pid_t fork_quietly(void) {
     return pid;
 }
 
+pid_t leave_child(void) {
+    _exit(EXIT_SUCCESS);
+}
+
 void await_child(pid_t pid) {
     int status;
     if (waitpid(pid, &status, 0) < 0 || status != 0)

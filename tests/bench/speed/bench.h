@@ -45,8 +45,9 @@ void report(Measure measure, Samples *gantry, Samples *baseline);
 void report_figure(const char *name, double value, const char *unit, double most);
 
 /* Forks. The child runs the block that follows, and exits. */
-#define IN_CHILD(pid) for ((pid) = fork_quietly(); (pid) == 0; _exit(EXIT_SUCCESS))
+#define IN_CHILD(pid) for ((pid) = fork_quietly(); (pid) == 0; (pid) = leave_child())
 pid_t fork_quietly(void);
+pid_t leave_child(void);
 void await_child(pid_t pid);
 
 /* Either way of reaching the GPU, with the kernels loaded and a counter for `work`. */

@@ -175,7 +175,10 @@ static double cpu_seconds(pid_t pid) {
 }
 
 void measure_upkeep(const Daemon *daemon) {
-    static gantry_connection *idle[1000];
+    enum {
+        IDLE_CLIENTS = 1000
+    };
+    static gantry_connection *idle[IDLE_CLIENTS];
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -201,7 +204,7 @@ void measure_upkeep(const Daemon *daemon) {
         idle[i] =
             daemon_connect(daemon, GANTRY_OPTIONS(gantry_connect_options, .flags = GANTRY_NO_RING));
     report_figure("and for each idle socket client",
-                  (double)(resident_bytes(daemon->pid) - resident) / KIB / LENGTH(idle), "KiB", 32);
+                  (double)(resident_bytes(daemon->pid) - resident) / KIB / IDLE_CLIENTS, "KiB", 32);
     for (int i = 0; i < 100000; i++)
         OK(&served,
            gantry_alloc(served.gpu, GANTRY_OPTIONS(gantry_buffer_options, .dtype = GANTRY_U8),
