@@ -12,6 +12,7 @@ rm -rf "$bundle"
 mkdir -p "$bundle/tests"
 cp "$here"/{run,demo}.sh "$bundle/tests"
 cp -a "$build"/{bin,lib,include,share} "$bundle"
+find "$bundle/bin" -type l -delete
 cp -a "$build/tests/kernels" "$bundle/tests"
 find "$build/tests" -maxdepth 1 -type f -executable -exec cp -t "$bundle/tests" {} +
 
