@@ -39,7 +39,7 @@ static inline void bytes_commit(Bytes *bytes, size_t size) {
 
 /* Inline, since messages are packed a few bytes at a time. */
 static inline void bytes_append(Bytes *bytes, const void *data, size_t size) {
-    if (size == 0)
+    if (size == 0 || !data)
         return;
     if (bytes->capacity - bytes->end < size && !bytes_reserve(bytes, size)) {
         bytes->failed = true;

@@ -28,8 +28,12 @@ int memfd_from(const char *label, const void *data, size_t size, Error *error) {
 }
 
 bool memfd_check(int descriptor, size_t size, Error *error) {
-    /* Seals first: asking a file of another kind for its size could block. */
+    /* A later seal against writing would keep the next worker from mapping it. */
     int seals = fcntl(descriptor, F_GET_SEALS);
+    if (seals > 0 && seals & F_SEAL_SHRINK)
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SEAL);
+    /* Seals first: asking a file of another kind for its size could block. */
+    seals = fcntl(descriptor, F_GET_SEALS);
     if (seals < 0)
         return refuse(error, INVALID, "the descriptor is not a memfd");
     if (!(seals & F_SEAL_SHRINK))

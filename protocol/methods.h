@@ -26,12 +26,12 @@
       ON_A_STREAM)                                                                                 \
     X(copy, STEP, NEEDS(from, VIEW), NEEDS(to, VIEW), ON_A_STREAM)                                 \
     X(fill, STEP, NEEDS(to, VIEW), NEEDS(value, NUMBER), ON_A_STREAM)                              \
-    X(sync, WORK, ON_A_STREAM)                                                                     \
+    X(sync, WORK, TAKES(stream, UNSIGNED))                                                         \
     X(write, WORK, NEEDS(to, VIEW), NEEDS(data, TEXT), ON_A_STREAM)                                \
     X(read, WORK, NEEDS(from, VIEW), ON_A_STREAM)                                                  \
     X(replay, WORK, NEEDS(graph, UNSIGNED), TAKES(set, ARRAY), TAKES(time, FLAG), ON_A_STREAM)     \
-    X(record, WORK, NEEDS(event, UNSIGNED), ON_A_STREAM)                                           \
-    X(wait, WORK, NEEDS(event, UNSIGNED), ON_A_STREAM)                                             \
+    X(record, WORK, NEEDS(event, UNSIGNED), TAKES(stream, UNSIGNED))                               \
+    X(wait, WORK, NEEDS(event, UNSIGNED), TAKES(stream, UNSIGNED))                                 \
     X(alloc, CALL, A_NEW_BUFFER, NEEDS(shape, EXTENTS), TAKES(shareable, FLAG))                    \
     X(release, CALL, NEEDS(handle, UNSIGNED))                                                      \
     X(put, CALL, A_NEW_BUFFER, NEEDS(data, TEXT), TAKES(shape, EXTENTS), TAKES(shareable, FLAG),   \

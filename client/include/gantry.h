@@ -213,7 +213,7 @@ GANTRY_API gantry_code gantry_list_domain(gantry_connection *gpu, const char *do
 GANTRY_API gantry_code gantry_show(gantry_connection *gpu, gantry_ref object,
                                    const gantry_node **description);
 
-/* Disconnects a client of this user, and stops its running work. */
+/* Disconnects a client of a domain that this user manages, and stops its running work. */
 GANTRY_API gantry_code gantry_kill(gantry_connection *gpu, uint64_t client);
 
 /* A quota's name, and its new value as in the daemon's config file, or NULL for no limit. */
@@ -331,7 +331,7 @@ typedef uint64_t gantry_ticket;
 typedef struct gantry_work {
     uint32_t size, flags;  /* GANTRY_FORGET, GANTRY_TIME, GANTRY_DRY_RUN */
     gantry_handle stream;  /* default: the connection's own */
-    uint64_t timeout_ns;   /* from submission to the device; default: none */
+    uint64_t timeout_ns;   /* on the device; not for a sync or an event; default: none */
     gantry_ticket *ticket; /* receives a ticket if the call succeeds, and 0 if not */
 } gantry_work;
 
@@ -363,7 +363,7 @@ GANTRY_API const gantry_result *gantry_last_result(const gantry_connection *gpu)
 /*
  * Any view and any size. A write's count defaults to the elements in `size`; a read's `size` is
  * exactly that of its view, and `data` must stay valid until its ticket is finished or abandoned.
- * Above 64 KiB they block even when pipelined: to overlap large transfers, copy from a host buffer.
+ * Above 64 KiB they may block even when pipelined: to overlap those, copy from a host buffer.
  */
 GANTRY_API gantry_code gantry_write(gantry_connection *gpu, gantry_view to, const void *data,
                                     size_t size, const gantry_work *work);

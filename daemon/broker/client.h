@@ -39,7 +39,7 @@ struct Client {
     Handles handles;
     Stream *own_stream;
     List streams;
-    uint64_t queued, queued_bytes, unanswered, in_flight;
+    uint64_t queued, queued_bytes, unanswered, in_flight, slots;
     Waiters room;
     Meter memory[MEMORY_KINDS];
     Usage usage;

@@ -66,6 +66,8 @@ static bool has_room(Request *request) {
 
 static bool plan_work(Request *request, const Method *method, Work *work) {
     const Fields *fields = &request->fields;
+    if (field_unsigned(fields->timeout_ns, 1) == 0)
+        return refuse(request->error, INVALID, "timeout_ns cannot be 0; for none, leave it out");
     if (!(method->STEP ? method->STEP(request, fields, &work->task) : method->WORK(request, work)))
         return false;
     work->wants_reply = request->wants_reply;
@@ -90,6 +92,10 @@ static bool serve_work(Request *request, const Method *method) {
         work_accept(work);
     else
         work_free(work);
+    /* The staging that it lacks may be that of the client's own earlier work. */
+    if (!planned && !request->setback.awaited && request->error->code == GANTRY_E_OVER_QUOTA &&
+        request->client->queued)
+        return wait_for(&request->setback, &request->client->room);
     return planned;
 }
 
@@ -111,7 +117,7 @@ bool request_plan_step(Request *request, Value step, Task *task) {
     return method->STEP(request, &fields, task);
 }
 
-/* Refused fire-and-forget work takes its place in the queue all the same, to fail there. */
+/* A refused notification takes its place in a queue all the same, to fail there. */
 static void spoil_stream(Request *request, Value fields, Failure *failure) {
     Value handle = value_find(fields, "stream");
     Stream *stream = NULL;
@@ -119,6 +125,9 @@ static void spoil_stream(Request *request, Value fields, Failure *failure) {
         stream = resolve_stream(request, handle);
     if (request->domain && !stream)
         stream = resolve_stream(request, NULL);
+    const Work *last = stream ? list_last(Work, &stream->queue, in_stream) : NULL;
+    if (last && last->failure && !last->wants_reply && last->kind != KIND_SYNC)
+        return;
     Work *work = stream ? work_new(stream) : NULL;
     if (!work) {
         client_close(request->client, &failure->error);
@@ -149,9 +158,10 @@ static bool is_allowed_while_draining(const Method *method) {
 static bool enter_default_domain(Request *request) {
     Client *client = request->client;
     request->domain = access_enter(request->broker, &client->peer, (Text){0}, request->error);
-    if (request->domain)
-        client_enter(client, request->domain);
-    return request->domain;
+    if (!request->domain)
+        return false;
+    client_enter(client, request->domain);
+    return true;
 }
 
 static bool attempt(Request *request, const Method *method, const Message *message, Value fields) {
@@ -159,9 +169,8 @@ static bool attempt(Request *request, const Method *method, const Message *messa
     if (!method)
         return refuse(error, UNKNOWN_METHOD, "there is no method \"%.*s\"; hello lists them",
                       TEXT_ARGS(message->method));
-    if (!request->domain && method->CALL != method_hello && !enter_default_domain(request))
-        return false;
-    if (!method->CALL && !has_room(request))
+    if (method->CALL != method_hello && ((!request->domain && !enter_default_domain(request)) ||
+                                         (!method->CALL && !has_room(request))))
         return false;
     if (request->broker->phase != BROKER_SERVING && !is_allowed_while_draining(method))
         return refuse(error, DISCONNECTED, "the daemon is stopping");
@@ -211,7 +220,7 @@ Waiters *request_serve(Client *client, const Message *message) {
     if (request.wants_reply) {
         client_send_failure(client, request.id,
                             client->verdict ?: &(Failure){.error = request.setback.error});
-    } else if (method && !method->CALL) {
+    } else if (method) {
         CLEANUP(failure_unref)
         Failure *failure = failure_ref(client->verdict) ?: failure_new(request.error);
         spoil_stream(&request, fields, failure);

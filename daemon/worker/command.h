@@ -320,7 +320,7 @@ static inline size_t record_stride(const Record *record) {
 /* Takes the first record off `records`, or returns NULL if there is no whole one. */
 static inline const Record *record_next(Text *records) {
     const Record *record = (const void *)records->data;
-    if (records->length < sizeof *record || records->length < record_stride(record))
+    if (!record || records->length < sizeof *record || records->length < record_stride(record))
         return NULL;
     records->data += record_stride(record);
     records->length -= record_stride(record);

@@ -111,7 +111,7 @@ static bool find_kernels(const Device *device, LoadedModule *module, Job *job) {
 static bool restore_variable(Worker *worker, Job *job, const VariableFacts *facts,
                              CUdeviceptr address) {
     size_t journal_size = ((const ImageChore *)job->chore)->journal_size;
-    CLEANUP(free_pointer) char *value = malloc(facts->size);
+    CLEANUP(free_pointer) char *value = malloc(facts->size + 1);
     if (!value)
         return refuse_no_memory(&job->error);
     char *journal = memfd_map(job->descriptors[1], journal_size, &job->error);

@@ -68,6 +68,7 @@ static bool run(Worker *worker, Slot *slot, const WorkCommand *work, Error *erro
         (flags && !record_event(&bracket->stop, slot->stream, error)))
         return false;
     bracket->flags = flags;
+    bracket->sequence = work->sequence;
     return true;
 }
 
@@ -111,6 +112,8 @@ void slots_submit(Worker *worker, const WorkCommand *work) {
 
 /* Neither call waits, since the work has ended; both fail only after a fault, which shows soon. */
 static void close_bracket(Worker *worker, Bracket *bracket, WorkReport report) {
+    if (bracket->sequence != report.sequence)
+        return;
     /* This is what makes the driver print; the broker reads the text before it replies. */
     if (bracket->flags & WORK_PRINTS) {
         cu.EventSynchronize(bracket->stop);
@@ -122,7 +125,6 @@ static void close_bracket(Worker *worker, Bracket *bracket, WorkReport report) {
         report.nanoseconds = (uint64_t)((double)milliseconds * MILLISECOND);
         RECORD_APPEND(&worker->channel.output, REPORT_TIME, &report);
     }
-    bracket->flags = 0;
 }
 
 static bool report_slot(Worker *worker, Slot *slot) {

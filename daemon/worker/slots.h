@@ -15,6 +15,7 @@ typedef struct Worker Worker;
 /* Brackets a piece of work that is timed or prints. */
 typedef struct {
     CUevent start, stop;
+    uint64_t sequence; /* the broker can reuse a place in the window before the worker has looked */
     uint32_t flags;
 } Bracket;
 

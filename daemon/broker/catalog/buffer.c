@@ -37,6 +37,8 @@ Buffer *buffer_wrap(Block *block, const BufferLayout *layout, Error *error) {
     buffer->kind = block->slab->allocation->kind;
     list_init(&buffer->grants);
     block->buffer = buffer;
+    if (layout->shareable && !block->slab->borrowed)
+        block->slab->allocation->owner = buffer;
     context->domain->buffers++;
     context->domain->buffer_bytes[buffer->kind] += layout->size;
     return buffer;
@@ -47,6 +49,8 @@ static void buffer_deinit(Object *object) {
     object->domain->buffers--;
     object->domain->buffer_bytes[buffer->kind] -= buffer->layout.size;
     charge_refund(&buffer->client_charge);
+    if (buffer->block && buffer->block->slab->allocation->owner == buffer)
+        buffer->block->slab->allocation->owner = NULL;
     if (buffer->block)
         block_retire(buffer->block);
     free(buffer->loan_name);
@@ -133,12 +137,28 @@ bool buffer_upload(Buffer *buffer, Text data, Setback *setback) {
 
 /* Suspicion */
 
+/* A loan is as suspect as what it is a loan of. */
+static Buffer *original(const Buffer *buffer) {
+    const Slab *slab = buffer->block->slab;
+    return slab->borrowed && slab->allocation->owner ? slab->allocation->owner : (Buffer *)buffer;
+}
+
+bool buffer_clear(Buffer *buffer, Error *error) {
+    if (buffer->block->slab->read_only)
+        return refuse(error, DENIED, "%s is shared with this domain for reading only",
+                      buffer_label(buffer));
+    original(buffer)->suspect = false;
+    return true;
+}
+
 void buffer_suspect(Buffer *buffer) {
+    buffer = original(buffer);
     buffer->suspect = true;
     buffer->rewritten = 0;
 }
 
 void buffer_note_rewrite(Buffer *buffer, uint64_t address, uint64_t size) {
+    buffer = original(buffer);
     uint64_t offset = address - buffer->block->address;
     if (offset <= buffer->rewritten)
         buffer->rewritten = MAX(buffer->rewritten, offset + size);
@@ -168,7 +188,7 @@ static void buffer_describe(const Object *object, Container *map, bool whole) {
     pack_unsigned(pack_key(map, "address"), buffer->block->address);
     pack_bool(pack_key(map, "host"), buffer->kind == HOST_MEMORY);
     pack_bool(pack_key(map, "shareable"), buffer->layout.shareable);
-    pack_bool(pack_key(map, "suspect"), buffer->suspect);
+    pack_bool(pack_key(map, "suspect"), original(buffer)->suspect);
     if (buffer->loan_name) {
         pack_string(pack_key(map, "name"), buffer->loan_name);
         pack_bool(pack_key(map, "read_only"), buffer->block->slab->read_only);

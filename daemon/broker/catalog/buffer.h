@@ -48,6 +48,7 @@ Buffer *buffer_wrap(Block *block, const BufferLayout *layout, Error *error);
 bool buffer_upload(Buffer *buffer, Text data, Setback *setback);
 
 void buffer_suspect(Buffer *buffer);
+bool buffer_clear(Buffer *buffer, Error *error);
 void buffer_note_rewrite(Buffer *buffer, uint64_t address, uint64_t size);
 
 /* For messages. */

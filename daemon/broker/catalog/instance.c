@@ -68,6 +68,8 @@ void instance_unref(Instance **reference) {
         return;
     Image *image = instance->image;
     instance->unused_since = context_now(image->context);
+    charge_refund(&instance->account_charge);
+    charge_refund(&instance->device_charge);
     chore_withdraw(&instance->chore);
     if (image->users == 1)
         chore_withdraw(&image->chore);
@@ -149,6 +151,18 @@ bool instance_ready(Instance *instance, Setback *setback) {
     return image_compiled(instance->image, setback) &&
            (chore_is_pending(&instance->chore) || start_loading(instance, &setback->error)) &&
            wait_for(setback, &instance->chore.waiters);
+}
+
+bool instance_pay(Instance *instance, Setback *setback) {
+    Context *context = instance->image->context;
+    uint64_t size = instance->image->code_size + instance->image->variable_bytes;
+    if (instance->account_charge.meter)
+        return true;
+    if (!heap_make_room(context, DEVICE_MEMORY, size, setback))
+        return false;
+    charge_take(&instance->account_charge, &context->domain->account->memory[DEVICE_MEMORY], size);
+    charge_take(&instance->device_charge, &context->device->memory, size);
+    return true;
 }
 
 static void on_unloaded(Chore *chore, ChoreOutcome *outcome) {

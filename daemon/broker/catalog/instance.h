@@ -14,6 +14,7 @@ struct Instance {
     uint64_t id;
     uint64_t loaded_in; /* the generation of the worker that has it */
     uint64_t unused_since;
+    Charge account_charge, device_charge; /* while it has references */
     Chore chore;
     Bytes chore_tail;
 
@@ -29,6 +30,9 @@ void instance_unref(Instance **instance);
 
 /* Whether it is loaded in a worker that serves; if not, sees to that. */
 bool instance_ready(Instance *instance, Setback *setback);
+
+/* Only a load tells what it costs. */
+bool instance_pay(Instance *instance, Setback *setback);
 
 bool instance_occupancy(Instance *instance, Kernel *kernel, uint32_t threads, uint32_t shared,
                         Dim3 cluster, Occupancy *occupancy, Setback *setback);

@@ -68,20 +68,12 @@ Module *module_new(Client *client, Context *context, Text image, Error *error) {
 bool module_finish(Module *module, Setback *setback) {
     if (module->inspection)
         return wait_for(setback, &module->inspection->waiters);
-    if (!instance_ready(module->instance, setback))
-        return false;
-    const Image *image = module->instance->image;
-    uint64_t size = image->code_size + image->variable_bytes;
-    if (!heap_make_room(module->context, DEVICE_MEMORY, size, setback))
-        return false;
-    charge_take(&module->charge, &module->object.domain->account->memory[DEVICE_MEMORY], size);
-    return true;
+    return instance_ready(module->instance, setback) && instance_pay(module->instance, setback);
 }
 
 static void module_deinit(Object *object) {
     Module *module = (Module *)object;
     object->domain->modules--;
-    charge_refund(&module->charge);
     instance_unref(&module->instance);
 }
 

@@ -13,7 +13,6 @@ typedef struct {
     Context *context;
     Inspection *inspection;
     Instance *instance;
-    Charge charge;
 } Module;
 
 /* The image lies in the client's input, which stays put while the client waits for the module. */

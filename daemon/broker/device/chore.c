@@ -46,10 +46,16 @@ static void send_chore(Context *context, Chore *chore) {
     bytes_append(out, order->tail.data, order->tail.length);
     record_end(out, start);
 
+    if (kinds[order->type].lane == LANE_IDLE && chore->since > context->chores.batch_began)
+        context->chores.batch_began = context_now(context);
     chore->sent = true;
     chore->since = context_now(context);
     context->chores.sent_count[kinds[order->type].lane]++;
     list_append(&context->chores.sent, &chore->node);
+}
+
+static bool is_idle(const Context *context) {
+    return context->in_flight == 0 && context->chores.yielded_at != context_now(context);
 }
 
 void chores_send(Context *context) {
@@ -57,7 +63,7 @@ void chores_send(Context *context) {
     for (Lane lane = 0; lane < LANE_COUNT; lane++)
         while (!list_is_empty(&chores->waiting[lane]) && context_is_up(context) &&
                chores->sent_count[lane] < lane_widths[lane] &&
-               (lane != LANE_IDLE || context->in_flight == 0))
+               (lane != LANE_IDLE || is_idle(context)))
             send_chore(context, list_first(Chore, &chores->waiting[lane], node));
 }
 
@@ -108,6 +114,17 @@ static void update_draining(Context *context) {
         waiters_wake(&context->gate, NULL);
 }
 
+/* The idle chores that were waiting go together. Then work has a turn, or loads could starve it. */
+static void go_on_idling(Context *context) {
+    Chores *chores = &context->chores;
+    const Chore *next = list_first(Chore, &chores->waiting[LANE_IDLE], node);
+    if (!next || (next->since > chores->batch_began && !list_is_empty(&context->gate))) {
+        chores->yielded_at = list_is_empty(&context->gate) ? 0 : context_now(context);
+        chores->draining = false;
+        waiters_wake(&context->gate, NULL);
+    }
+}
+
 bool chores_answer(Context *context, const Answer *answer) {
     Chores *chores = &context->chores;
     list_for_each (Chore, chore, &chores->sent, node) {
@@ -124,9 +141,9 @@ bool chores_answer(Context *context, const Answer *answer) {
         bool whole = !outcome.aborted;
         chores->sent_count[lane]--;
         conclude(chore, &outcome);
-        chores_send(context);
         if (lane == LANE_IDLE)
-            update_draining(context);
+            go_on_idling(context);
+        chores_send(context);
         return whole;
     }
     return false;
@@ -141,6 +158,7 @@ bool chores_are_pending(const Chores *chores) {
 
 void chores_review(Context *context) {
     uint64_t limit = context_config(context)->load_timeout;
+    chores_send(context);
     update_draining(context);
     list_for_each (Chore, chore, &context->chores.sent, node)
         if (chore->order.risky && is_overdue(context, chore, limit)) {

@@ -57,6 +57,7 @@ typedef struct {
     List waiting[LANE_COUNT], sent;
     size_t sent_count[LANE_COUNT];
     uint64_t tickets;
+    uint64_t batch_began, yielded_at; /* of the idle lane */
     bool draining;
 } Chores;
 

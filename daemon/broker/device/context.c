@@ -205,6 +205,9 @@ uint64_t context_review(Context *context) {
         waiters_wake(&context->serving, NULL);
     windows_review(context);
     chores_review(context);
+    if (context->in_flight && heap_overstays_loan(context, config->grace))
+        context_stop(context, &(Error){GANTRY_E_CANCELLED,
+                                       .message = "work ran on after a shared buffer was revoked"});
 
     /* A request that waits for a chore may be counting on what it found empty a moment ago. */
     uint64_t linger = context->chores.sent_count[LANE_QUICK] ? UNLIMITED

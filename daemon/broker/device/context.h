@@ -45,6 +45,7 @@ struct Context {
     uint64_t accepted;
     size_t in_flight;
     Waiters gate; /* streams that have work and may not submit it */
+    bool has_held_waits;
     List tenants; /* streams that have a slot */
     Slot slots[SLOT_COUNT];
     uint8_t free_slots[SLOT_COUNT];

@@ -66,8 +66,11 @@ bool heap_make_room(Context *context, MemoryKind kind, uint64_t size, Setback *s
     if (affords(context, kind, size, 0, error))
         return true;
     uint64_t returning = returning_bytes(&context->heap, kind);
-    return affords(context, kind, size, returning, error) &&
-           wait_for(setback, &context->heap.reclaimed);
+    if (!affords(context, kind, size, returning, error))
+        return false;
+    list_for_each (Slab, slab, &context->heap.slabs, in_context)
+        slab->chore.order.patient = false;
+    return wait_for(setback, &context->heap.reclaimed);
 }
 
 /* Taking */
@@ -175,6 +178,7 @@ void block_retire(Block *block) {
     Context *context = block->slab->context;
     block->buffer = NULL;
     block->retired_after = context->accepted;
+    block->slab->emptied_at = context_now(context);
     list_append(&context->heap.retired, &block->retired);
     broker_review_soon(context->domain->broker);
     heap_reclaim(context);
@@ -192,6 +196,14 @@ void heap_reclaim(Context *context) {
             slab_doom(block->slab);
         waiters_wake(&context->heap.reclaimed, NULL);
     }
+}
+
+bool heap_overstays_loan(const Context *context, uint64_t grace) {
+    list_for_each (Slab, slab, &context->heap.slabs, in_context)
+        if (slab->borrowed && list_is_linked(&slab->blocks->retired) &&
+            context_now(context) - slab->emptied_at >= grace)
+            return true;
+    return false;
 }
 
 bool heap_trim(Context *context, uint64_t linger) {

@@ -44,6 +44,9 @@ void block_retire(Block *block);
 /* Call it when the context's oldest work has ended. */
 void heap_reclaim(Context *context);
 
+/* Whether work still keeps the memory of a loan that was revoked `grace` ago. */
+bool heap_overstays_loan(const Context *context, uint64_t grace);
+
 /* Gives back the slabs that have been empty for `linger`. Says whether empty ones remain. */
 bool heap_trim(Context *context, uint64_t linger);
 

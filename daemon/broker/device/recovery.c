@@ -25,10 +25,13 @@ typedef struct {
 
 /*
  * A worker that reports a fault has first reported all that had ended. The end of awaited work
- * shows at once, so what is behind it had not begun.
+ * shows at once, as does that of a record, so what is behind either had not begun.
  */
 static bool hides_those_behind(const Inquest *inquest, const Work *work) {
-    return inquest->why->code == GANTRY_E_FAULT && work->flags & (WORK_AWAITED | WORK_LIMITED);
+    const Mark *mark = work->kind == KIND_WAIT ? work->mark : NULL;
+    bool still_waiting = mark && (mark->state == MARK_SUBMITTED || mark->lost);
+    return inquest->why->code == GANTRY_E_FAULT &&
+           (work->flags & (WORK_AWAITED | WORK_LIMITED) || still_waiting);
 }
 
 static void count_kernels(Inquest *inquest, const Stream *stream) {
@@ -106,12 +109,24 @@ static void fail_window(const Inquest *inquest, Stream *stream) {
     bool may_have_run = true;
     list_for_each (Work, work, &stream->window, in_stream) {
         Error verdict;
+        if (work->kind == KIND_RECORD)
+            work->mark->lost = true;
         judge(inquest, work, may_have_run, &verdict);
         failure_unref(&work->failure);
         work->failure = failure_new(&verdict);
         if (may_have_run)
             mark_suspects(inquest, work, work->failure);
         may_have_run &= !hides_those_behind(inquest, work);
+    }
+    /* Were the rest to run, it would overtake what its client has yet to send again. */
+    CLEANUP(failure_unref) Failure *overtaken = NULL;
+    list_for_each (Work, work, &stream->queue, in_stream) {
+        Error verdict;
+        if (!overtaken) {
+            judge(inquest, work, false, &verdict);
+            overtaken = failure_new(&verdict);
+        }
+        work->failure = work->failure ?: failure_ref(overtaken);
     }
     window_empty(stream);
 }

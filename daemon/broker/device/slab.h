@@ -15,6 +15,7 @@ typedef struct {
     uint64_t size;
     int descriptor; /* -1 until a worker has made the device memory */
     Charge account_charge, device_charge;
+    Buffer *owner; /* if it is shareable, for its loans */
 } Allocation;
 
 /* Charges the context's account and device, and does not ask whether they can afford it. */

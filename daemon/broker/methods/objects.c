@@ -144,8 +144,10 @@ bool method_list(Request *request) {
         return false;
     const Domain *viewer = domain_find(request->broker, name);
     Container list = pack_array(pack_key(request_reply(request), "objects"));
-    if (!viewer)
-        return true;
+    /* One that is not in use can still have things shared with it. */
+    Domain unused = {0};
+    memcpy(unused.name, name, sizeof name);
+    viewer = viewer ?: &unused;
     list_names(viewer, viewer, &list);
     list_for_each (Domain, other, &request->broker->domains, node)
         if (other != viewer && other->grants)
@@ -193,7 +195,5 @@ bool method_release(Request *request) {
 
 bool method_clear(Request *request) {
     Buffer *buffer = resolve_object(request, request->fields.object, &buffer_class);
-    if (buffer)
-        buffer->suspect = false;
-    return buffer;
+    return buffer && buffer_clear(buffer, request->error);
 }

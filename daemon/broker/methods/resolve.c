@@ -99,7 +99,7 @@ bool check_device(const Task *task, const Context *context, const char *what, Er
     return context == task->context ||
            refuse(error, INVALID,
                   "%s is on device %" PRIu32 ", and this work is for device %" PRIu32
-                  "; use a stream of that device",
+                  "; make that the client's device, or its stream's",
                   what, context->device->index, task->context->device->index);
 }
 

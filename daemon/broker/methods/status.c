@@ -14,6 +14,9 @@ static const char *find_problem(const Request *request) {
         return "the daemon is stopping";
     if (request->domain->suspended)
         return "the domain is suspended";
+    if (context && context->chores.draining && context->in_flight)
+        return "new work is held back until a running kernel ends, to load a module or unpin "
+               "memory";
     if (context && context->state == CONTEXT_SERVING)
         return NULL;
     if (request->broker->links.now < request->domain->account->resumes_at)

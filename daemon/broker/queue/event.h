@@ -14,6 +14,7 @@ typedef struct {
         MARK_ENDED
     } state;
     WaitStep place; /* once submitted */
+    bool lost;      /* its worker died before it was seen to end */
     Failure *failure;
     Waiters waiters; /* until then */
 } Mark;

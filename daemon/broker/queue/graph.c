@@ -1,7 +1,13 @@
 #include "daemon/broker/queue/graph.h"
 
+#include <inttypes.h>
+
 #include "daemon/broker/broker.h"
 #include "daemon/broker/device/context.h"
+
+enum {
+    BYTES_AN_OBJECT = 512
+};
 
 /* Recordings */
 
@@ -94,9 +100,26 @@ static void graph_deinit(Object *object) {
     free(graph->steps);
     workspace_pool_deinit(&graph->pool);
     recording_unref(&graph->latest);
+    object->domain->account->objects -= graph->weight;
 }
 
 const ObjectClass graph_class = {"graph", sizeof(Graph), .deinit = graph_deinit};
+
+/* Otherwise a few thousand graphs could take all of the broker's memory. */
+static bool weigh(Graph *graph, Error *error) {
+    Domain *domain = graph->object.domain;
+    uint64_t limit = domain->broker->config.max_objects;
+    uint64_t weight = (graph->step_count * sizeof(GraphStep) + bytes_length(&graph->latest->steps) +
+                       bytes_length(&graph->latest->uses)) /
+                      BYTES_AN_OBJECT;
+    if (!meter_has_room(domain->account->objects, weight, limit))
+        return refuse(error, LIMIT,
+                      "this graph counts as %" PRIu64 " objects, which takes %s past the "
+                      "max_objects limit of %" PRIu64 "; release some",
+                      weight, domain->account->name, limit);
+    domain->account->objects += graph->weight = weight;
+    return true;
+}
 
 bool graph_record(Graph *graph, Error *error) {
     Recording *recording = graph->latest = recording_copy(graph, &(Recording){0}, error);
@@ -117,7 +140,7 @@ bool graph_record(Graph *graph, Error *error) {
         graph->prints |= task->instance && task->instance->image->facts.prints;
         graph->staged |= task->staging != NULL;
     }
-    return recording;
+    return recording && weigh(graph, error);
 }
 
 /* Replays */

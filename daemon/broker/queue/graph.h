@@ -32,6 +32,7 @@ struct Graph {
     GraphStep *steps;
     size_t step_count, launch_count;
     bool prints, staged;
+    uint64_t weight; /* in objects, besides itself */
     Recording *latest;
 
     uint64_t defined_in, defined_recording; /* the generation of the worker that has which */

@@ -24,7 +24,8 @@ struct Stream {
 
     List window;
     size_t window_count, window_bytes;
-    Slot *slot; /* while the window is not empty */
+    uint64_t ended; /* the sequence up to which the device is known to be done */
+    Slot *slot;     /* while the window is not empty */
 };
 
 Stream *stream_new(Client *client, Context *context, uint16_t priority, Error *error);

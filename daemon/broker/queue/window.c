@@ -8,6 +8,7 @@ enum {
     WINDOW_BYTES = 64 << 10,
     /* Beyond this, each of a client's streams gets one at a time: others queue behind it all. */
     CLIENT_WINDOW = 4 * SLOT_WINDOW,
+    CLIENT_SLOTS = SLOT_COUNT / 2,
 };
 
 void windows_reset(Context *context) {
@@ -24,12 +25,16 @@ static uint16_t slot_index(const Stream *stream) {
 
 /* Submitting */
 
+static bool has_slot_to_spare(const Stream *stream) {
+    return stream->context->free_slot_count && stream->client->slots < CLIENT_SLOTS;
+}
+
 bool window_has_room(const Stream *stream) {
     const Work *last = list_last(Work, &stream->window, in_stream);
     /* A sync goes last, since it may clear a failure that the worker would still skip work for. */
     return !last || (last->kind != KIND_SYNC && stream->window_count < SLOT_WINDOW &&
                      stream->window_bytes < WINDOW_BYTES &&
-                     stream->client->in_flight < CLIENT_WINDOW && stream->context->free_slot_count);
+                     stream->client->in_flight < CLIENT_WINDOW && has_slot_to_spare(stream));
 }
 
 bool window_admits(Work *work, Setback *setback) {
@@ -43,7 +48,7 @@ bool window_admits(Work *work, Setback *setback) {
         (work->task.instance && !instance_ready(work->task.instance, setback)) ||
         (work->graph && !graph_ready(work->graph, stream, setback)))
         return false;
-    return (!chores_hold_work(&context->chores) && (stream->slot || context->free_slot_count)) ||
+    return (!chores_hold_work(&context->chores) && (stream->slot || has_slot_to_spare(stream))) ||
            wait_for(setback, &context->gate);
 }
 
@@ -91,6 +96,8 @@ void window_submit(Work *work) {
     if (fresh) {
         stream->slot = &context->slots[context->free_slots[--context->free_slot_count]];
         stream->slot->tenant = stream;
+        stream->ended = 0;
+        stream->client->slots++;
         list_append(&context->tenants, &stream->tenancy);
         work->started_at = context_now(context);
     }
@@ -118,6 +125,10 @@ void window_submit(Work *work) {
 
 static void vacate_slot(Stream *stream) {
     Context *context = stream->context;
+    if (stream->client->slots-- == CLIENT_SLOTS)
+        for (size_t i = 0; i < context->domain->broker->devices.count; i++)
+            if (context->domain->contexts[i])
+                waiters_wake(&context->domain->contexts[i]->gate, NULL);
     if (context->free_slot_count == 0)
         waiters_wake(&context->gate, NULL);
     context->free_slots[context->free_slot_count++] = (uint8_t)slot_index(stream);
@@ -126,12 +137,22 @@ static void vacate_slot(Stream *stream) {
     stream->slot = NULL;
 }
 
+/* Slots are heard of in any order, and a wait must know how its record came out. */
+static bool is_ahead_of_its_record(const Work *work) {
+    return work->kind == KIND_WAIT && !work->failure && work->mark &&
+           work->mark->state == MARK_SUBMITTED;
+}
+
 static void finish_through(Stream *stream, uint64_t sequence) {
     Context *context = stream->context;
+    stream->ended = MAX(stream->ended, sequence);
     object_ref(stream);
     list_for_each (Work, work, &stream->window, in_stream) {
-        if (work->sequence > sequence) {
-            work->started_at = context_now(context);
+        work->started_at = context_now(context);
+        if (work->sequence > stream->ended)
+            break;
+        if (is_ahead_of_its_record(work)) {
+            context->has_held_waits = true;
             break;
         }
         if (work->flags & WORK_PRINTS && context->worker)
@@ -157,6 +178,19 @@ void window_empty(Stream *stream) {
     finish_through(stream, UINT64_MAX);
 }
 
+static bool finish_held_waits(Context *context) {
+    bool any = false;
+    context->has_held_waits = false;
+    list_for_each (Stream, stream, &context->tenants, tenancy) {
+        const Work *front = list_first(Work, &stream->window, in_stream);
+        if (front->sequence > stream->ended)
+            continue;
+        any |= !is_ahead_of_its_record(front);
+        finish_through(stream, stream->ended);
+    }
+    return any;
+}
+
 bool windows_poll(Context *context) {
     bool any = false;
     list_for_each (Stream, stream, &context->tenants, tenancy) {
@@ -169,11 +203,13 @@ bool windows_poll(Context *context) {
                 break;
             plain = work->sequence;
         }
-        if (plain && process_is_heard(context->worker)) {
+        if (plain > stream->ended && process_is_heard(context->worker)) {
             finish_through(stream, plain);
             any = true;
         }
     }
+    while (context->has_held_waits && finish_held_waits(context))
+        any = true;
     return any;
 }
 
@@ -206,6 +242,8 @@ bool window_report(Context *context, const WorkReport *report) {
     switch (report->record.type) {
     case REPORT_PROGRESS:
         finish_through(stream, report->sequence);
+        while (context->has_held_waits && finish_held_waits(context))
+            continue;
         return true;
     case REPORT_TIME:
         work->time_ns = report->nanoseconds;

@@ -137,7 +137,7 @@ static void a_suspect_is_cleared_by_rewriting_all_of_it(void **state) {
     assert_false(shown_number(gpu, estate.small, "suspect"));
 }
 
-static void work_behind_a_crash_is_aborted_or_runs_once(void **state) {
+static void work_behind_a_crash_is_aborted_unrun(void **state) {
     enum {
         BEHIND = 100
     };
@@ -152,17 +152,11 @@ static void work_behind_a_crash_is_aborted_or_runs_once(void **state) {
     gate_open(gpu, gate);
     assert_refused(gantry_finish(gpu, culprit), FAULT, "");
 
-    int ran = 0;
     for (int i = 0; i < BEHIND; i++) {
-        gantry_code code = gantry_finish(gpu, behind[i]);
-        ran += !code;
-        if (code) {
-            assert_refused(code, ABORTED, "no fault of its own");
-            assert_int_equal(gantry_last_error(gpu)->ran, GANTRY_RAN_NO);
-        }
+        assert_refused(gantry_finish(gpu, behind[i]), ABORTED, "no fault of its own");
+        assert_int_equal(gantry_last_error(gpu)->ran, GANTRY_RAN_NO);
     }
-    assert_in_range(ran, 1, BEHIND - 1);
-    assert_int_equal(read_int(gpu, count), ran);
+    assert_int_equal(read_int(gpu, count), 0);
     assert_false(shown_number(gpu, count, "suspect"));
 }
 
@@ -183,6 +177,27 @@ static void kernels_that_ran_together_share_the_doubt(void **state) {
     assert_int_equal(gantry_last_error(neighbour)->ran, GANTRY_RAN_MAYBE);
     gantry_disconnect(neighbour);
     check_estate();
+}
+
+static void work_that_waits_for_the_culprit_is_not_suspected(void **state) {
+    gantry_handle other, event;
+    gantry_ticket culprit, consumer;
+    gantry_view result = new_ints(gpu, NULL, 1);
+    assert_ok(gantry_stream(gpu, NULL, &other) ?: gantry_event(gpu, &event));
+    Gate gate = gate_close(gpu, NULL);
+    assert_ok(crash(gpu, "stray", WORK(.ticket = &culprit)));
+    assert_ok(gantry_record(gpu, event, FORGET));
+    assert_ok(gantry_wait_event(gpu, event, WORK(.flags = GANTRY_FORGET, .stream = other)));
+    assert_ok(gantry_launch(gpu, ONE_THREAD("store", gantry_pointer(result), I32(1)),
+                            WORK(.stream = other, .ticket = &consumer)));
+    eventually(domain_number(gpu, "queued") == 5);
+    gate_open(gpu, gate);
+    assert_refused(gantry_finish(gpu, culprit), FAULT, "stray crashed");
+    assert_refused(gantry_finish(gpu, consumer), ABORTED, "");
+    assert_int_equal(gantry_last_error(gpu)->ran, GANTRY_RAN_NO);
+    assert_false(shown_number(gpu, result, "suspect"));
+    assert_refused(gantry_sync(gpu, NULL), ABORTED, "");
+    assert_int_equal(read_int(gpu, result), 0);
 }
 
 static void a_timeout_stops_the_kernel(void **state) {
@@ -302,9 +317,10 @@ int main(void) {
         fault_test(a_failed_assertion_says_what_it_was),
         fault_test(variables_return_to_what_the_daemon_last_wrote),
         fault_test(a_suspect_is_cleared_by_rewriting_all_of_it),
-        fault_test(work_behind_a_crash_is_aborted_or_runs_once),
+        fault_test(work_behind_a_crash_is_aborted_unrun),
         fault_test(forgotten_work_that_crashes_reaches_the_sync),
         fault_test(kernels_that_ran_together_share_the_doubt),
+        fault_test(work_that_waits_for_the_culprit_is_not_suspected),
         fault_test(a_timeout_stops_the_kernel),
         fault_test(killing_a_client_stops_its_kernel),
         fault_test(an_abandoned_kernel_is_stopped_once_that_harms_nobody),

@@ -37,6 +37,7 @@ static int64_t read_number(gantry_view view, gantry_handle stream) {
 static void fill_window(gantry_handle stream) {
     for (int i = 0; i < 64; i++)
         assert_ok(gantry_launch(gpu, ONE_THREAD("empty"), FORGET_ON(stream)));
+    assert_int_equal(domain_number(gpu, "queued"), 65);
 }
 
 static void a_flood_runs_whole_and_in_order(void **state) {
@@ -106,6 +107,25 @@ static void a_wait_fails_with_its_record(void **state) {
     assert_int_equal(read_number(number, other), 0);
 }
 
+static void a_wait_fails_with_a_record_that_fails_on_the_device(void **state) {
+    gantry_handle other = new_stream(), event = new_event();
+    gantry_view backwards = vector_of(GANTRY_I64, 2, (int64_t[]){1, 0});
+    for (int round = 0; round < 10; round++) {
+        gantry_ticket waited;
+        Gate gate = gate_close(gpu, NULL);
+        assert_ok(gantry_reduce(gpu,
+                                GANTRY_OPTIONS(gantry_reduce_options, .from = number,
+                                               .ops = {GANTRY_SUM}, .segments = backwards),
+                                FORGET));
+        assert_ok(gantry_record(gpu, event, FORGET));
+        assert_ok(gantry_wait_event(gpu, event, WORK(.stream = other, .ticket = &waited)));
+        gate_open(gpu, gate);
+        assert_refused(gantry_finish(gpu, waited), SKIPPED, "ends before it starts");
+        assert_refused(gantry_sync(gpu, NULL), INVALID, "ends before it starts");
+    }
+    assert_refused(gantry_sync(gpu, WORK(.timeout_ns = 1)), INVALID, "timeout_ns");
+}
+
 static void queued_work_can_be_cancelled(void **state) {
     gantry_ticket first, second;
     uint64_t count;
@@ -145,6 +165,12 @@ static void more_streams_than_slots_all_get_their_turn(void **state) {
         assert_ok(
             gantry_launch(gpu, ONE_THREAD("add", mine, I32(1), I32(i)), FORGET_ON(streams[i])));
     }
+    gantry_connection *neighbour = daemon_connect(served, NULL);
+    /* On a GPU, so many waits can block the hardware's own queues. */
+    if (served->on_cpu)
+        assert_ok_on(neighbour, gantry_launch(neighbour, ONE_THREAD("empty"), NULL));
+    gantry_disconnect(neighbour);
+    assert_int_equal(gantry_wait(gpu, gate.ticket, 0), 0);
     gate_open(gpu, gate);
     for (int i = 0; i < STREAMS; i++) {
         assert_ok(gantry_sync(gpu, WORK(.stream = streams[i])));
@@ -173,6 +199,21 @@ static void a_load_waits_for_a_running_kernel_and_nobody_for_the_load(void **sta
     gate_open(gpu, gate);
     assert_string_equal(text_at(wire_receive(loader), "3.kernels.0.name"), "novel");
     wire_close(loader);
+}
+
+static void timed_launches_among_plain_ones_all_have_their_time(void **state) {
+    gantry_ticket tickets[64];
+    for (int round = 0; round < 50; round++) {
+        for (int i = 0; i < 64; i++)
+            assert_ok(gantry_launch(gpu, ONE_THREAD("empty"), FORGET));
+        for (int i = 0; i < 64; i++)
+            assert_ok(gantry_launch(gpu, ONE_THREAD("spin", U64(2000)),
+                                    WORK(.flags = GANTRY_TIME, .ticket = &tickets[i])));
+        for (int i = 0; i < 64; i++) {
+            assert_ok(gantry_finish(gpu, tickets[i]));
+            assert_true(gantry_last_result(gpu)->time_ns > 0);
+        }
+    }
 }
 
 /* Graphs */
@@ -250,10 +291,12 @@ int main(void) {
         stream_test(streams_do_not_wait_for_each_other),
         stream_test(an_event_orders_two_streams),
         stream_test(a_wait_fails_with_its_record),
+        stream_test(a_wait_fails_with_a_record_that_fails_on_the_device),
         stream_test(queued_work_can_be_cancelled),
         stream_test(more_streams_than_slots_all_get_their_turn),
         stream_test(gpu_time_covers_the_kernel),
         stream_test(a_load_waits_for_a_running_kernel_and_nobody_for_the_load),
+        stream_test(timed_launches_among_plain_ones_all_have_their_time),
         stream_test(a_graph_replays_every_kind_of_step),
         stream_test(a_change_holds_from_its_own_replay_on),
         stream_test(a_graph_is_checked_when_it_is_made),

@@ -68,6 +68,9 @@ static void refusals_name_their_cause_and_spoil_nothing(void **state) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         wire_refused(wire, cases[i][0], cases[i][1], cases[i][2], cases[i][3]);
     wire_send(wire, "[2, 'teleport', []]");
+    wire_refused(wire, "read", "{'from': 'x', 'timeout_ns': 0}", "invalid", "cannot be 0");
+    wire_send(wire, "[2, 'remove', [{'name': 'y'}]]");
+    wire_refused(wire, "sync", "{}", "not_found", "\"y\"");
     assert_string_equal(text_at(wire_call(wire, "read", "{'from': 'x'}"), "data"), "abc");
     wire_close(wire);
 }
@@ -145,6 +148,7 @@ static void a_memfd_must_be_sealed_and_large_enough(void **state) {
     wire_send_with(wire, memfd, attach);
     int handle = (int)integer_at(wire_receive(wire), "3.handle");
     assert_string_equal(text_at(wire_call(wire, "read", "{'from': %d}", handle), "data"), "abc");
+    assert_int_equal(fcntl(memfd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE), -1);
 
     for (int i = 0; i < 70; i++)
         wire_send_with(wire, other, "[2, 'teleport', []]");
@@ -206,7 +210,12 @@ static void clients_and_objects_are_bounded(void **state) {
     wires[7] = wire_open(served);
     wire_expect_error(wires[7], "limit", "max_clients");
 
-    for (int i = 0; i < 100; i++)
+    char steps[8192] = "{'steps': [";
+    wire_call(wires[0], "alloc", "{'dtype': 'u8', 'shape': 1}");
+    for (int i = 0; i < 150; i++)
+        sprintf(steps + strlen(steps), "['fill', {'to': 1, 'value': 0}]%s", i < 149 ? "," : "]}");
+    wire_refused(wires[0], "graph", steps, "limit", "this graph counts as");
+    for (int i = 1; i < 100; i++)
         wire_call(wires[0], "event", "{}");
     wire_refused(wires[1], "event", "{}", "limit", "max_objects");
     wire_call(wires[0], "release", "{'handle': 1}");

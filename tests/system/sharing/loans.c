@@ -52,6 +52,9 @@ static void both_sides_list_it(void **state) {
     assert_false(number_at(listed(owner, NULL, "x"), "shared.0.write"));
     assert_true(number_at(listed(borrower, NULL, ALICE "/x"), "read_only"));
     assert_null(listed(borrower, NULL, ALICE "/k"));
+    assert_ok_on(owner, gantry_share(owner, OWNED.object, BOB ".unused", 0));
+    assert_non_null(listed(borrower, BOB ".unused", ALICE "/x"));
+    assert_ok_on(owner, gantry_revoke(owner, OWNED.object, BOB ".unused"));
 
     share_with_bob(GANTRY_WRITABLE);
     assert_null(node_at(listed(owner, NULL, "x"), "shared.1"));
@@ -124,6 +127,25 @@ static void a_revocation_reaches_names_handles_graphs_and_pointers(void **state)
     gantry_change change = {.value = gantry_pointer(new_ints(borrower, NULL, 1))};
     assert_ok_on(borrower, gantry_replay(borrower, graph, &change, 1, NULL));
     assert_int_equal(read_int(owner, OWNED), 8);
+}
+
+static void a_borrowers_crash_makes_the_owners_buffer_suspect(void **state) {
+    lend(GANTRY_WRITABLE);
+    assert_refused_on(borrower,
+                      gantry_launch(borrower, ONE_THREAD("trap", gantry_pointer(BORROWED)), NULL),
+                      FAULT, "");
+    assert_true(shown_number(owner, OWNED, "suspect"));
+    assert_ok_on(owner, gantry_clear(owner, OWNED.object));
+    assert_false(shown_number(borrower, BORROWED, "suspect"));
+}
+
+static void a_kernel_that_outstays_a_revocation_is_stopped(void **state) {
+    reload(OPEN_TO_ALL "grace = 50ms\n");
+    lend(0);
+    assert_int_equal(read_int(borrower, BORROWED), 7);
+    Gate gate = gate_close(borrower, NULL);
+    assert_ok_on(owner, gantry_revoke(owner, OWNED.object, BOB));
+    assert_refused_on(borrower, gantry_finish(borrower, gate.ticket), ABORTED, "was revoked");
 }
 
 static void work_that_was_sent_keeps_the_memory(void **state) {
@@ -216,6 +238,8 @@ int main(void) {
         sharing_test(a_writable_loan_changes_the_owners_buffer),
         sharing_test(a_borrower_cannot_pass_it_on_or_keep_it),
         sharing_test(a_revocation_reaches_names_handles_graphs_and_pointers),
+        sharing_test(a_borrowers_crash_makes_the_owners_buffer_suspect),
+        sharing_test(a_kernel_that_outstays_a_revocation_is_stopped),
         sharing_test(work_that_was_sent_keeps_the_memory),
         sharing_test(it_can_be_lent_again_while_the_old_loan_is_in_use),
         sharing_test(a_grant_ends_with_the_name),

@@ -53,6 +53,17 @@ static void device_memory_counts_modules(void **state) {
     set_quota(ALICE, "device_memory", (uint64_t)with);
     assert_ok_on(client, gantry_load(client, NULL, image, size, &module));
     free(image);
+
+    /* A graph keeps the module, and so its charge. */
+    gantry_launch_options greet = *ONE_THREAD("greet", I32(1));
+    greet.module = gantry_by_handle(module);
+    const gantry_step step = {GANTRY_STEP_LAUNCH, .launch = &greet};
+    assert_ok_on(client,
+                 gantry_graph(client,
+                              GANTRY_OPTIONS(gantry_graph_options, .steps = &step, .step_count = 1),
+                              &(gantry_handle){0}));
+    assert_ok_on(client, gantry_release(client, module));
+    assert_int_equal(account_number(client, "used.device_memory"), with);
 }
 
 static void host_memory_counts_host_buffers_and_staging(void **state) {
@@ -71,7 +82,7 @@ static void host_memory_counts_host_buffers_and_staging(void **state) {
 }
 
 static void a_transfer_may_be_larger_than_host_memory(void **state) {
-    set_quota(ALICE, "host_memory", 2 * MIB);
+    set_quota(ALICE, "host_memory", MIB);
     gantry_connection *client = enter(&alice, NULL);
     assert_pattern(client, put_pattern(client, NULL, 1, 5 * MIB), 1, 5 * MIB);
 }
