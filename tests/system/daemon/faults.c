@@ -183,7 +183,8 @@ static void work_that_waits_for_the_culprit_is_not_suspected(void **state) {
     gantry_handle other, event;
     gantry_ticket culprit, consumer;
     gantry_view result = new_ints(gpu, NULL, 1);
-    assert_ok(gantry_stream(gpu, NULL, &other) ?: gantry_event(gpu, &event));
+    assert_ok(gantry_stream(gpu, NULL, &other));
+    assert_ok(gantry_event(gpu, &event));
     Gate gate = gate_close(gpu, NULL);
     assert_ok(crash(gpu, "stray", WORK(.ticket = &culprit)));
     assert_ok(gantry_record(gpu, event, FORGET));
