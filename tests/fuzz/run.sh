@@ -5,7 +5,7 @@
 # them, it goes on from the inputs that it kept last time. A finding is saved in
 # BUILD/tests/fuzz/NAME/, and `BUILD/tests/fuzz-NAME FILE` runs it again.
 #
-# The brief runs repeat exactly, but for the broker's, whose paths depend on its workers' timing.
+# A fixed seed does not fix every mutation: the runs of broker, ptx and config can still differ.
 set -uo pipefail
 build=${1:?usage: run.sh BUILD [SECONDS [NAME...]]} seconds=${2:-}
 names=("${@:3}")
