@@ -155,12 +155,13 @@ def lower(value: Any, parameter: Parameter) -> Pair:
     """The argument as the extension reads it, or a TypeError that says what to write."""
     kind = type(value)
     if kind is Buffer:
-        if value._layout.stride != 1:
-            raise parameter.refusal(
-                f"a pointer cannot tell the kernel of this view's stride, {value._layout.stride}; "
-                "pass gantry.View(view), or a contiguous slice that starts at the same element"
-            )
-        return _native.ARG_POINTER, value._view
+        pointer: Pair | None = value._pointer
+        if pointer:
+            return pointer
+        raise parameter.refusal(
+            f"a pointer cannot tell the kernel of this view's stride, {value._layout.stride}; "
+            "pass gantry.View(view), or a contiguous slice that starts at the same element"
+        )
     if code := _SCALAR_CODES.get(kind):
         return _native.ARG_SCALAR, (code, value)
     if isinstance(value, (int, float)):

@@ -46,7 +46,7 @@ class Buffer(Resource):
     Methods wait for their work, which runs on the connection's own stream.
     """
 
-    __slots__ = ("_code", "_layout", "_plain_reductions", "_storage", "_view")
+    __slots__ = ("_code", "_layout", "_plain_reductions", "_pointer", "_storage", "_view")
 
     def __init__(self, storage: Storage, code: int, layout: Layout) -> None:
         self._handle = storage.handle
@@ -54,6 +54,9 @@ class Buffer(Resource):
         self._code = code
         self._layout = layout
         self._view = (storage.handle, None, code, layout.offset, layout.size, layout.stride)
+        # A pointer needs only the start, and a bare handle is the quickest to send and to check.
+        start = self._view if layout.offset else (storage.handle, None, 0, None, None, None)
+        self._pointer = (_native.ARG_POINTER, start) if layout.stride == 1 else None
         self._plain_reductions: dict[str, Reduce] = {}
 
     def __repr__(self) -> str:

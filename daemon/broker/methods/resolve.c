@@ -1,5 +1,6 @@
 #include "daemon/broker/methods/resolve.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "daemon/broker/broker.h"
@@ -90,6 +91,10 @@ bool resolve_descriptor(Request *request, int *descriptor) {
         return refuse(request->error, INVALID, "descriptors must be 1, not %" PRIu64,
                       request->fields.descriptors->via.u64);
     *descriptor = request->client->descriptor;
+    int ended = request->client->link.channel.ended;
+    if (*descriptor < 0 && (ended == ENOMEM || ended == EMFILE))
+        return refuse(request->error, OUT_OF_MEMORY, "the descriptor was lost: %s",
+                      strerror(ended));
     return *descriptor >= 0 ||
            refuse(request->error, UNSUPPORTED,
                   "the descriptor did not arrive; a forwarded socket cannot carry one");

@@ -51,12 +51,32 @@ static gantry_code exchange(gantry_connection *client, int round) {
     return code ?: gantry_remove(client, "values");
 }
 
-static void each_allocation_of_an_exchange_may_fail(void **state) {
+static volatile int *map_countdown(void) {
     char path[128];
     snprintf(path, sizeof path, "%s/countdown", served->folder);
     int file = open(path, O_RDWR);
-    volatile int *countdown = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *countdown = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
+    return countdown;
+}
+
+static void a_steady_flow_of_work_allocates_nothing(void **state) {
+    volatile int *countdown = map_countdown();
+    gantry_view values = new_ints(gpu, NULL, 1);
+    load_as(gpu, "k", KERNELS);
+    for (int round = 0; round < 300; round++) {
+        *countdown = round >= 100;
+        assert_ok(
+            gantry_launch(gpu, ONE_THREAD("add", gantry_pointer(values), I32(1), I32(1)), NULL));
+        assert_ok(gantry_reduce(
+            gpu, GANTRY_OPTIONS(gantry_reduce_options, .from = values, .ops = {GANTRY_SUM}), NULL));
+        assert_int_equal(*countdown, round >= 100);
+    }
+    *countdown = 0;
+}
+
+static void each_allocation_of_an_exchange_may_fail(void **state) {
+    volatile int *countdown = map_countdown();
     gantry_view kept = put_pattern(gpu, NULL, 1, 1000);
 
     int refusals = 0;
@@ -108,6 +128,7 @@ static void running_out_of_descriptors_is_an_error(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        system_test(a_steady_flow_of_work_allocates_nothing),
         system_test(each_allocation_of_an_exchange_may_fail),
         system_test(running_out_of_descriptors_is_an_error),
     };

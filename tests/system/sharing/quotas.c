@@ -81,6 +81,22 @@ static void host_memory_counts_host_buffers_and_staging(void **state) {
     assert_int_equal(read_int(client, out), 0);
 }
 
+static void writes_wait_for_the_staging_of_earlier_ones(void **state) {
+    static const char data[60000];
+    gantry_ticket tickets[40];
+    gantry_handle buffer;
+    set_quota(ALICE, "host_memory", MIB);
+    gantry_connection *client = enter_with_kernels(&alice, NULL);
+    assert_ok_on(client, alloc_bytes(client, sizeof data, &buffer));
+    assert_ok_on(client,
+                 gantry_launch(client, ONE_THREAD("spin", U64(100 * MILLISECONDS)), FORGET));
+    for (size_t i = 0; i < 40; i++)
+        assert_ok_on(client, gantry_write(client, HELD(buffer), data, sizeof data,
+                                          WORK(.ticket = &tickets[i])));
+    for (size_t i = 0; i < 40; i++)
+        assert_ok_on(client, gantry_finish(client, tickets[i]));
+}
+
 static void a_transfer_may_be_larger_than_host_memory(void **state) {
     set_quota(ALICE, "host_memory", MIB);
     gantry_connection *client = enter(&alice, NULL);
@@ -195,6 +211,7 @@ int main(void) {
         sharing_test(device_memory_counts_the_context_and_buffers),
         sharing_test(device_memory_counts_modules),
         sharing_test(host_memory_counts_host_buffers_and_staging),
+        sharing_test(writes_wait_for_the_staging_of_earlier_ones),
         sharing_test(a_transfer_may_be_larger_than_host_memory),
         sharing_test(client_device_memory_is_each_clients_own),
         sharing_test(client_host_memory_is_each_clients_own),
