@@ -27,6 +27,12 @@ static void *open_in_toolkit(const char *root) {
     return root && *root ? open_under(root, "lib64") ?: open_under(root, "lib") : NULL;
 }
 
+/* Where Gantry's own build puts a toolkit, on a machine that has none. */
+static void *open_fetched(void) {
+    const char *home = secure_getenv("HOME");
+    return home && *home ? open_under(home, ".cache/gantry/cuda/lib") : NULL;
+}
+
 static void *open_library(Error *error) {
     const char *chosen = secure_getenv("GANTRY_NVRTC");
     void *library;
@@ -37,7 +43,8 @@ static void *open_library(Error *error) {
         return library;
     }
     if (!(library = open_in_toolkit(secure_getenv("CUDA_HOME"))) &&
-        !(library = open_under(NULL, NULL)) && !(library = open_in_toolkit("/usr/local/cuda")))
+        !(library = open_under(NULL, NULL)) && !(library = open_in_toolkit("/usr/local/cuda")) &&
+        !(library = open_fetched()))
         error_set(error, GANTRY_E_UNSUPPORTED,
                   "compiling CUDA source needs NVRTC, and libnvrtc.so was not found; install it, "
                   "set GANTRY_NVRTC to its path, or load PTX made by `nvcc -ptx`");

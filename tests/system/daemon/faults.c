@@ -249,14 +249,6 @@ static void a_killed_worker_is_replaced(void **state) {
     check_estate();
 }
 
-static pid_t ready_spare(void) {
-    const gantry_node *status;
-    eventually(!gantry_status(gpu, &status) &&
-               gantry_node_number(node_at(status, "spares.0.ready")).i &&
-               number_at(status, "spares.0.device") == 0);
-    return (pid_t)number_at(status, "spares.0.pid");
-}
-
 static void a_worker_killed_in_mid_recovery_is_replaced_too(void **state) {
     pid_t spare = ready_spare();
     kill(spare, SIGSTOP);

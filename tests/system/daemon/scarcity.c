@@ -64,6 +64,7 @@ static void a_steady_flow_of_work_allocates_nothing(void **state) {
     volatile int *countdown = map_countdown();
     gantry_view values = new_ints(gpu, NULL, 1);
     load_as(gpu, "k", KERNELS);
+    ready_spare();
     for (int round = 0; round < 300; round++) {
         *countdown = round >= 100;
         assert_ok(

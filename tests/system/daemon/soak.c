@@ -36,12 +36,9 @@ static bool books_are(Books expected) {
 
 /* With the kernels loaded, a spare started and all that lingers gone. */
 static Books settled_books(void) {
-    const gantry_node *status;
     load_as(gpu, "k", KERNELS);
-    eventually(!gantry_status(gpu, &status) &&
-               gantry_node_number(node_at(status, "spares.0.ready")).i &&
-               number_at(status, "spares.0.device") == 0 && read_books().host_memory == 0 &&
-               !domain_number(gpu, "reserved_bytes"));
+    ready_spare();
+    eventually(read_books().host_memory == 0 && !domain_number(gpu, "reserved_bytes"));
     return read_books();
 }
 

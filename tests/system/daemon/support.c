@@ -102,6 +102,14 @@ int64_t shown_number(gantry_connection *client, gantry_view view, const char *pa
     return number_at(description, path);
 }
 
+pid_t ready_spare(void) {
+    const gantry_node *status;
+    eventually(!gantry_status(gpu, &status) &&
+               gantry_node_number(node_at(status, "spares.0.ready")).i &&
+               number_at(status, "spares.0.device") == 0);
+    return (pid_t)number_at(status, "spares.0.pid");
+}
+
 size_t count_descriptors(pid_t pid) {
     char path[64];
     glob_t found;

@@ -55,6 +55,9 @@ int64_t domain_number(gantry_connection *client, const char *path);
 int64_t client_id(gantry_connection *client);
 int64_t shown_number(gantry_connection *client, gantry_view view, const char *path);
 
+/* Waits for the spare of device 0. */
+pid_t ready_spare(void);
+
 size_t count_descriptors(pid_t pid);
 
 /* A client that knows only the protocol. Messages are JSON, with ' for ". */

@@ -2,8 +2,12 @@
 set(ptx ${GANTRY_TEST_KERNELS_DIR}/differential.ptx)
 gantry_nvcc(${ptx} kernels/all.cu -ptx -arch=sm_90 -lineinfo -fmad=false)
 set(fatbin ${GANTRY_TEST_KERNELS_DIR}/differential-lz4.fatbin)
+# Before 12.8 there is no such option, and lz4 is all that nvcc packs with.
+execute_process(COMMAND ${GANTRY_NVCC} --help OUTPUT_VARIABLE help)
+string(REGEX MATCH --compress-mode has_modes "${help}")
 add_custom_command(OUTPUT ${fatbin} DEPENDS ${ptx} VERBATIM
-  COMMAND ${GANTRY_NVCC} -fatbin -arch=compute_90 --compress-mode=speed ${ptx} -o ${fatbin})
+  COMMAND ${GANTRY_NVCC} -fatbin -arch=compute_90 ${ptx} -o ${fatbin}
+          $<IF:$<BOOL:${has_modes}>,--compress-mode=speed,-Xfatbin=-compress-all>)
 add_custom_target(differential-ptx DEPENDS ${ptx} ${fatbin})
 add_compile_options(-ffp-contract=off)
 configure_file(instructions.txt ${GANTRY_TEST_KERNELS_DIR}/instructions.txt COPYONLY)
