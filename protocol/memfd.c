@@ -28,16 +28,16 @@ int memfd_from(const char *label, const void *data, size_t size, Error *error) {
 }
 
 bool memfd_check(int descriptor, size_t size, Error *error) {
-    /* A later seal against writing would keep the next worker from mapping it. */
-    int seals = fcntl(descriptor, F_GET_SEALS);
-    if (seals > 0 && seals & F_SEAL_SHRINK)
-        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SEAL);
     /* Seals first: asking a file of another kind for its size could block. */
-    seals = fcntl(descriptor, F_GET_SEALS);
+    int seals = fcntl(descriptor, F_GET_SEALS);
     if (seals < 0)
         return refuse(error, INVALID, "the descriptor is not a memfd");
     if (!(seals & F_SEAL_SHRINK))
         return refuse(error, INVALID, "the memfd can still shrink; seal it with F_SEAL_SHRINK");
+
+    /* A later seal against writing would keep the next worker from mapping it. */
+    fcntl(descriptor, F_ADD_SEALS, F_SEAL_SEAL);
+    seals = fcntl(descriptor, F_GET_SEALS);
     if (seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE) ||
         (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDWR)
         return refuse(error, INVALID, "the memfd is not writable");

@@ -1,4 +1,7 @@
 /* hello, ring and devices. */
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "daemon/broker/broker.h"
 #include "daemon/broker/methods/authority.h"
 #include "daemon/broker/methods/resolve.h"
@@ -48,6 +51,14 @@ bool method_hello(Request *request) {
     return true;
 }
 
+/* A huge page that its owner has punched out may not come back, and the broker would die of that.
+ */
+static bool check_pages(int memfd, Error *error) {
+    struct statfs system;
+    return (fstatfs(memfd, &system) == 0 && system.f_type == TMPFS_MAGIC) ||
+           refuse(error, INVALID, "a ring's memfd must not have MFD_HUGETLB");
+}
+
 bool method_ring(Request *request) {
     Client *client = request->client;
     int memfd;
@@ -57,6 +68,7 @@ bool method_ring(Request *request) {
         return refuse(request->error, BUSY, "ring must be the only request that is unanswered");
     return resolve_descriptor(request, &memfd) &&
            memfd_check(memfd, RING_MAPPING_SIZE, request->error) &&
+           check_pages(memfd, request->error) &&
            (client->ring = memfd_map(memfd, RING_MAPPING_SIZE, request->error));
 }
 

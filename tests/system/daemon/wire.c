@@ -166,6 +166,12 @@ static void a_broken_ring_ends_only_its_own_connection(void **state) {
     assert_int_equal(ftruncate(memfd, RING_BYTES) | fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
     uint32_t *header = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     Wire *wire = wire_open(served);
+    int huge = memfd_create("test", MFD_ALLOW_SEALING | MFD_HUGETLB);
+    if (ftruncate(huge, 2 * MIB) == 0 && fcntl(huge, F_ADD_SEALS, F_SEAL_SHRINK) == 0) {
+        wire_send_with(wire, huge, "[0, 1, 'ring', [{'descriptors': 1}]]");
+        wire_expect_error(wire, "invalid", "MFD_HUGETLB");
+        close(huge);
+    }
     wire_send_with(wire, memfd, "[0, 1, 'ring', [{'descriptors': 1}]]");
     assert_ptr_equal(json_at(wire_receive(wire), "2"), json_null());
     header[0] = 1 << 30;
