@@ -294,3 +294,14 @@ def test_a_buffer_on_another_device_uses_a_stream_there(gpu):
     assert (x.sum(), x.copy().device) == (6, 1)
     with pytest.raises(gantry.InvalidError, match="device"):
         gpu.run(gantry.Reduce(x, "sum"))
+
+
+def test_booleans_are_numpys(gpu):
+    assert gpu.put(np.array([0.5, 0, 256, -1]), bool).get().tolist() == [1, 0, 1, 1]
+
+
+def test_a_buffer_does_not_compare_with_numbers(gpu):
+    x = gpu.zeros(1)
+    with pytest.raises(TypeError, match="no comparisons"):
+        assert x == 0
+    assert x in {x}

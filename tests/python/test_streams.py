@@ -175,3 +175,34 @@ def test_closing_ends_the_futures_and_frees_the_descriptors(gpu, gate):
     with pytest.raises(gantry.DisconnectedError, match="closed before") as caught:
         asyncio.run(main())
     assert (caught.value.ran, descriptors()) == ("maybe", before - 1)
+
+
+def test_leaving_a_connection_finishes_what_was_posted_on_its_other_streams(gpu):
+    with gpu.zeros(1, "i4", name="last") as last:
+        with gantry.connect(gpu.socket, domain=gpu.domain) as other:
+            stream, theirs = other.stream(), other.buffer("last")
+            for value in range(2000):
+                stream.post(gantry.Fill(theirs, value))
+        assert last.item() == 1999
+    gpu.remove("last")
+
+    with pytest.raises(gantry.InvalidError), gantry.connect(gpu.socket) as other:  # noqa: PT012
+        x = other.zeros(2)
+        other.stream().post(gantry.Copy(x, x))
+
+
+def test_a_sync_lets_go_of_futures_that_nobody_kept(gpu):
+    def buffers():
+        return sum(domain["buffers"] for domain in gpu.status()["domains"])
+
+    before = buffers()
+    gpu.submit(gantry.Reduce(gpu.zeros(8), "sum"))
+    gpu.sync()
+    assert buffers() <= before
+
+
+def test_a_future_outlives_its_stream(gpu):
+    stream = gpu.stream()
+    future = stream.submit(gantry.Reduce(gpu.zeros(8), "sum"))
+    stream.close()
+    assert future.cancel() or future.result() == 0

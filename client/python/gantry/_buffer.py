@@ -173,6 +173,13 @@ class Buffer(Resource):
     def __bool__(self) -> bool:
         return bool(self.item())
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | np.generic | np.ndarray):
+            raise TypeError("a buffer has no comparisons; compare its get() or item()")
+        return self is other
+
+    __hash__ = Resource.__hash__
+
     def set(self, values: Buffer | ArrayLike, /) -> None:
         """Copies a buffer into it, writes an array to it, or fills it with a number."""
         if isinstance(values, int | float | np.number):

@@ -94,7 +94,7 @@ class Connection(Stream):
     __slots__ = ("_driver", "_hello", "_other_devices", "_socket")
 
     def __init__(self, link: _native.Link, socket: str, hello: Reply) -> None:
-        super().__init__(Tickets(link), None, hello["device"])
+        super().__init__(Tickets(link), set(), None, hello["device"])
         self._socket = socket
         self._hello = hello
         self._driver: str | None = None
@@ -105,7 +105,7 @@ class Connection(Stream):
 
     def close(self) -> None:
         """Does not wait. The daemon drops work that is still queued, and all that has no name."""
-        super().close()
+        self._unsynced.clear()
         self._tickets.close()
 
     @property
@@ -301,7 +301,9 @@ class Connection(Stream):
     def stream(self, *, priority: int = 0, device: int | None = None) -> Stream:
         """Another stream, whose work overlaps the others'. Priorities run from 0 up to 5."""
         handle, _ = self._link.stream(device, priority)
-        return Stream(self._tickets, handle, self.device if device is None else device)
+        return Stream(
+            self._tickets, self._unsynced, handle, self.device if device is None else device
+        )
 
     def _stream_on(self, device: int) -> Stream:
         """Where the methods of what lives on a device run."""

@@ -51,5 +51,7 @@ def code_of(dtype: DTypeLike) -> int:
 
 def as_elements(values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """The values in C order and the device's byte order; without a copy, if they are already."""
+    if dtype is not None and code_of(dtype) == find_code(np.dtype(bool)):
+        values = np.asarray(values, dtype)  # a bool is 0 or 1 before it is a uint8
     code = code_of(np.asarray(values).dtype if dtype is None else dtype)
     return np.asarray(values, dtype_of(code), order="C")

@@ -24,14 +24,11 @@ _FIRST_SWEEP = 1024
 class Future(Generic[T_co]):
     """The result of submitted work. Call `result`, or await it."""
 
-    __slots__ = ("_ending", "_stream", "_ticket", "_tickets", "_waiters", "_work")
+    __slots__ = ("_ending", "_ticket", "_tickets", "_waiters", "_work")
 
-    def __init__(
-        self, tickets: Tickets, ticket: int, stream: _native.Handle | None, work: Work[T_co]
-    ) -> None:
+    def __init__(self, tickets: Tickets, ticket: int, work: Work[T_co]) -> None:
         self._tickets = tickets
         self._ticket = ticket
-        self._stream = stream
         self._work = work
         self._ending: Reply | Error | None = None
         self._waiters: list[asyncio.Future[None]] = []
@@ -62,8 +59,9 @@ class Future(Generic[T_co]):
     def cancel(self) -> bool:
         """Withdraws the work if it is still queued, and says whether it was."""
         link = self._tickets.link
+        # An id names the work by itself, even on a stream that has been closed.
         with link:
-            return self._ending is None and link.cancel(self._stream, self._ticket)["cancelled"] > 0
+            return self._ending is None and link.cancel(None, self._ticket)["cancelled"] > 0
 
     def __await__(self) -> Generator[Any, None, T_co]:
         """Cancelling the task that awaits does not withdraw the work."""
@@ -120,7 +118,7 @@ class Tickets:
                 self.sweep()
                 self._next_sweep = max(2 * len(self._pending), _FIRST_SWEEP)
             ticket = self.link.submit(pair_of(work), stream, timeout_ns)
-            future = self._pending[ticket] = Future(self, ticket, stream, work)
+            future = self._pending[ticket] = Future(self, ticket, work)
         return future
 
     def wait_for(self, future: Future[Any], timeout_ns: int) -> None:

@@ -39,14 +39,16 @@ class Stream(Closing):
     Work that runs for longer than its `timeout`, in seconds on the device, is stopped.
     """
 
-    __slots__ = ("_device", "_handle", "_link", "_posted", "_tickets")
+    __slots__ = ("_device", "_handle", "_link", "_tickets", "_unsynced")
 
-    def __init__(self, tickets: Tickets, handle: _native.Handle | None, device: int) -> None:
+    def __init__(
+        self, tickets: Tickets, unsynced: set[Stream], handle: _native.Handle | None, device: int
+    ) -> None:
         self._tickets = tickets
         self._link = tickets.link
         self._handle = handle  # None for the connection's own
         self._device = device
-        self._posted = False  # since the last sync
+        self._unsynced = unsynced  # the connection's streams with posts since their last sync
 
     @property
     def device(self) -> int:
@@ -68,13 +70,14 @@ class Stream(Closing):
         """Sends the work, and forgets it. If it fails, later work is skipped until `sync`."""
         if isinstance(work, Read):
             raise TypeError("a Read that is posted would go nowhere; submit it")
-        self._posted = True
+        self._unsynced.add(self)
         self._send(pair_of(work), timeout, _native.FORGET)
 
     def sync(self) -> None:
         """Waits for all earlier work. Raises, once, the error of the first post that failed."""
-        self._posted = False
+        self._unsynced.discard(self)
         self.run(_SYNC)
+        self._tickets.sweep()  # futures that nobody kept still hold their buffers
 
     def time(self, work: Work[T], /, *, timeout: float | None = None) -> Timed[T]:
         """Runs a Launch, Reduce or Replay, and gives its time on the device too."""
@@ -108,15 +111,16 @@ class Stream(Closing):
 
     def close(self) -> None:
         """Does not wait. Work that was sent goes on."""
-        self._posted = False
+        self._unsynced.discard(self)
         if self._handle is not None:
             self._handle.close()
 
     def __exit__(self, *exception: Any) -> None:
-        """Syncs first if work was posted and all went well, so that no failure goes unseen."""
+        """If all went well, first syncs what was posted: for a connection, on all its streams."""
         try:
-            if self._posted and exception[0] is None:
-                self.sync()
+            for stream in list(self._unsynced if exception[0] is None else ()):
+                if stream is self or self._handle is None:
+                    stream.sync()
         finally:
             self.close()
 
