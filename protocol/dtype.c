@@ -99,6 +99,16 @@ uint64_t bits_from_double(gantry_dtype dtype, double value) {
     return pun.bits & UINT32_MAX;
 }
 
+double double_from_integer(gantry_dtype dtype, __int128 integer) {
+    const uint64_t spare = 0x7ff;
+    uint64_t magnitude = (uint64_t)(integer < 0 ? -integer : integer);
+    /* Folds the bits that a double would lose into one, so that a second rounding is still right.
+     */
+    if (dtype != GANTRY_F64 && magnitude >> 53 && magnitude & spare)
+        magnitude = (magnitude & ~spare) | (spare + 1);
+    return integer < 0 ? -(double)magnitude : (double)magnitude;
+}
+
 double bits_to_double(gantry_dtype dtype, uint64_t bits) {
     if (dtype == GANTRY_F64)
         return (Pun){bits}.f64;

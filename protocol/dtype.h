@@ -31,6 +31,8 @@ gantry_op op_from_name(Text name);
 
 /* Rounds once, to nearest-even, into a floating dtype. */
 uint64_t bits_from_double(gantry_dtype dtype, double value);
+/* An integer as the double that bits_from_double will round rightly for that dtype. */
+double double_from_integer(gantry_dtype dtype, __int128 integer);
 /* Exact, from a floating dtype. */
 double bits_to_double(gantry_dtype dtype, uint64_t bits);
 /* From a signed dtype. */

@@ -158,19 +158,13 @@ uint64_t field_bits(Value number, gantry_dtype *dtype) {
     return number->via.u64;
 }
 
-/* Rounds to odd, so that rounding again to a narrower float is as good as rounding once. */
-static double narrowable(uint64_t magnitude) {
-    const uint64_t lost = (1 << 11) - 1;
-    return (double)(magnitude >> 53 && magnitude & lost ? (magnitude & ~lost) | (lost + 1)
-                                                        : magnitude);
-}
-
 bool field_element(Value number, gantry_dtype dtype, uint64_t *bits, Error *error) {
     bool negative = is_negative(number), fits;
     uint64_t magnitude = negative ? -number->via.u64 : number->via.u64;
     if (dtype_kind(dtype) == GANTRY_FLOATING) {
-        double value = dtype == GANTRY_F64 ? (double)magnitude : narrowable(magnitude);
-        value = value_is_float(number) ? number->via.f64 : negative ? -value : value;
+        __int128 integer = negative ? -(__int128)magnitude : magnitude;
+        double value =
+            value_is_float(number) ? number->via.f64 : double_from_integer(dtype, integer);
         *bits = bits_from_double(dtype, value);
         fits = isinf(value) || !isinf(bits_to_double(dtype, *bits));
     } else {

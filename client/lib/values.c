@@ -59,20 +59,9 @@ static __int128 integer_of(gantry_number number) {
     return number.type == GANTRY_INT ? (__int128)number.i : (__int128)number.u;
 }
 
-/* Folds the bits that a double would lose into one, so that a second rounding is still right. */
-static double rounded_to_odd(__int128 integer) {
-    const uint64_t spare = 0x7ff;
-    uint64_t magnitude = (uint64_t)(integer < 0 ? -integer : integer);
-    if (magnitude >> 53 && magnitude & spare)
-        magnitude = (magnitude & ~spare) | (spare + 1);
-    return integer < 0 ? -(double)magnitude : (double)magnitude;
-}
-
 static bool encode_float(gantry_dtype dtype, gantry_number number, uint64_t *bits) {
-    double value = number.f;
-    if (number.type != GANTRY_FLOAT)
-        value =
-            dtype == GANTRY_F64 ? (double)integer_of(number) : rounded_to_odd(integer_of(number));
+    double value =
+        number.type == GANTRY_FLOAT ? number.f : double_from_integer(dtype, integer_of(number));
     *bits = bits_from_double(dtype, value);
     return isinf(value) || !isinf(bits_to_double(dtype, *bits));
 }

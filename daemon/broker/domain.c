@@ -44,11 +44,15 @@ void domains_evict_deserted(Broker *broker, const Account *account) {
                 context_give_back(domain->contexts[i]);
 }
 
-void domain_suspend(Domain *domain, bool suspended) {
-    domain->suspended = suspended;
+void domain_open_gates(Domain *domain) {
     for (size_t i = 0; i < domain->broker->devices.count; i++)
         if (domain->contexts[i])
             waiters_wake(&domain->contexts[i]->gate, NULL);
+}
+
+void domain_suspend(Domain *domain, bool suspended) {
+    domain->suspended = suspended;
+    domain_open_gates(domain);
     broker_review_soon(domain->broker);
 }
 

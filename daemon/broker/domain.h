@@ -39,6 +39,9 @@ bool domain_is_deserted(const Domain *domain);
 /* Has the deserted domains of an account give back their contexts without the usual wait. */
 void domains_evict_deserted(Broker *broker, const Account *account);
 
+/* Has the streams that were held back, on any of its devices, try again. */
+void domain_open_gates(Domain *domain);
+
 void domain_suspend(Domain *domain, bool suspended);
 
 /* Does what is due, which may be to free the domain. Returns the time until the next review. */

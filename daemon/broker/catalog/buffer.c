@@ -94,6 +94,12 @@ Buffer *buffer_attach(Client *client, Context *context, const BufferLayout *layo
     return wrap_for(client, heap_attach(context, memfd, size, setback), layout, &setback->error);
 }
 
+bool buffer_check_writable(const Buffer *buffer, Error *error) {
+    return !buffer->block->slab->read_only ||
+           refuse(error, DENIED, "%s is shared with this domain for reading only",
+                  buffer_label(buffer));
+}
+
 /* Uploads */
 
 struct Upload {
@@ -144,9 +150,8 @@ static Buffer *original(const Buffer *buffer) {
 }
 
 bool buffer_clear(Buffer *buffer, Error *error) {
-    if (buffer->block->slab->read_only)
-        return refuse(error, DENIED, "%s is shared with this domain for reading only",
-                      buffer_label(buffer));
+    if (!buffer_check_writable(buffer, error))
+        return false;
     original(buffer)->suspect = false;
     return true;
 }

@@ -47,6 +47,8 @@ Buffer *buffer_wrap(Block *block, const BufferLayout *layout, Error *error);
 /* Whether a new buffer holds `data` yet; if not, sees to that. It goes by no stream. */
 bool buffer_upload(Buffer *buffer, Text data, Setback *setback);
 
+bool buffer_check_writable(const Buffer *buffer, Error *error);
+
 void buffer_suspect(Buffer *buffer);
 bool buffer_clear(Buffer *buffer, Error *error);
 void buffer_note_rewrite(Buffer *buffer, uint64_t address, uint64_t size);

@@ -171,12 +171,10 @@ bool place_cut(Request *request, Task *task, const Place *place, Access access, 
     if (!buffer)
         return true;
 
-    bool read_only = buffer->block->slab->read_only;
-    if (read_only && access == ACCESS_WRITE)
-        return refuse(request->error, DENIED, "%s is shared with this domain for reading only",
-                      buffer_label(buffer));
+    if (access == ACCESS_WRITE && !buffer_check_writable(buffer, request->error))
+        return false;
     Use use = {buffer->block, buffer, .argument = task->argument,
-               .written = access != ACCESS_READ && !read_only};
+               .written = access != ACCESS_READ && !buffer->block->slab->read_only};
     bytes_append(&task->uses, &use, sizeof use);
     return true;
 }

@@ -126,9 +126,7 @@ void window_submit(Work *work) {
 static void vacate_slot(Stream *stream) {
     Context *context = stream->context;
     if (stream->client->slots-- == CLIENT_SLOTS)
-        for (size_t i = 0; i < context->domain->broker->devices.count; i++)
-            if (context->domain->contexts[i])
-                waiters_wake(&context->domain->contexts[i]->gate, NULL);
+        domain_open_gates(context->domain);
     if (context->free_slot_count == 0)
         waiters_wake(&context->gate, NULL);
     context->free_slots[context->free_slot_count++] = (uint8_t)slot_index(stream);
