@@ -22,8 +22,6 @@ enum {
     EXACT_SEGMENT_ROUNDS = 32,
     /* ...but fewer neighbours than this would waste much of each line that they fetch. */
     MIN_LANES = 4,
-    /* Up to this many blocks join sooner as one cluster than through global memory. */
-    MAX_DEFAULT_CLUSTER = 8,
     /* A team hands on a segment that would take it this many rounds... */
     LONG_SEGMENT_ROUNDS = 8,
     /* ...and, if the team is all that the mean calls for, is this many times the mean. */
@@ -114,7 +112,6 @@ static uint64_t most_parts(const Problem *problem, uint64_t batches) {
 static void share_among_blocks(const Problem *problem, uint64_t threads, uint64_t block,
                                Teams *teams) {
     const ReduceTuning *tuning = problem->tuning;
-    const ReduceDevice *device = problem->device;
     uint64_t batches = divide_up(problem->segments->count, problem->width);
     /* Rounded down: a few blocks left over for a second wave would run alone. */
     uint64_t wanted = tuning->grid != 0
@@ -123,10 +120,7 @@ static void share_among_blocks(const Problem *problem, uint64_t threads, uint64_
     uint64_t most = most_parts(problem, batches);
     uint64_t parts = MAX(MIN(wanted, most), 1);
     uint64_t cluster = tuning->cluster;
-    if (cluster == 0 && tuning->grid == 0 && batches * parts <= device->multiprocessors &&
-        parts <= MIN(MAX_DEFAULT_CLUSTER, device->max_cluster))
-        cluster = parts;
-    /* Exact sums join by atomics, which gain nothing from a cluster. */
+    /* A cluster takes longer to launch than it saves; exact sums join by atomics in any case. */
     if (cluster == 0 || cluster > most || problem->is_exact)
         cluster = 1;
     teams->cluster = (uint32_t)cluster;

@@ -166,13 +166,13 @@ static void a_tuning_reaches_the_launch(void **state) {
     assert_int_equal(error.code, GANTRY_E_UNSUPPORTED);
 }
 
-static void a_middling_sum_is_one_cluster_without_scratch(void **state) {
+static void a_middling_sum_is_several_blocks_and_no_cluster(void **state) {
     ReduceRequest request = sum_of_floats(256 * KIB / sizeof(float), (ReduceTuning){0});
     ReducePlan plan;
     Error error;
     assert_true(reduce_plan(&request, &h100, &plan, &error));
-    assert_true(plan.launches[0].cluster > 1);
-    assert_int_equal(plan.scratch_bytes, 0);
+    assert_true(plan.launches[0].grid > 1);
+    assert_int_equal(plan.launches[0].cluster, 1);
 }
 
 static void more_segments_than_a_grid_holds_are_refused(void **state) {
@@ -192,7 +192,7 @@ int main(void) {
         cmocka_unit_test(no_overlap_is_missed),
         cmocka_unit_test(any_plan_keeps_within_its_bounds),
         cmocka_unit_test(a_tuning_reaches_the_launch),
-        cmocka_unit_test(a_middling_sum_is_one_cluster_without_scratch),
+        cmocka_unit_test(a_middling_sum_is_several_blocks_and_no_cluster),
         cmocka_unit_test(more_segments_than_a_grid_holds_are_refused),
     };
     return cmocka_run_group_tests_name("reduce plans", tests, NULL, NULL);
