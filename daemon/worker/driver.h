@@ -30,8 +30,11 @@
     X(FuncSetAttribute, 9000)                          \
     X(GetErrorName, 6000)                              \
     X(GetErrorString, 6000)                            \
+    X(GraphAddKernelNode, 12000)                       \
+    X(GraphCreate, 10000)                              \
     X(GraphDestroy, 10000)                             \
     X(GraphExecDestroy, 10000)                         \
+    X(GraphExecKernelNodeSetParams, 12000)             \
     X(GraphExecUpdate, 12000)                          \
     X(GraphInstantiateWithFlags, 11040)                \
     X(GraphLaunch, 10000)                              \

@@ -25,7 +25,7 @@ static bool capture(Worker *worker, Text steps, CUgraph *captured, Error *error)
     if ((!*stream && !device_new_stream(&worker->device, 0, stream, error)) ||
         !driver_check(cu.StreamBeginCapture(*stream, CU_STREAM_CAPTURE_MODE_RELAXED), doing, error))
         return false;
-    bool ran = steps_run(worker, steps, *stream, error);
+    bool ran = steps_run(worker, steps, SLOT_COUNT, *stream, error);
     CUresult result = cu.StreamEndCapture(*stream, captured);
     return ran && driver_check(result, doing, error);
 }

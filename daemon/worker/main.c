@@ -14,6 +14,12 @@
 #define LONGEST_NAP MILLISECOND
 #define NAP_FRACTION 16
 
+enum {
+    /* A report costs a tenth of a launch, and a broker that sends commands sees the markers itself.
+     */
+    COMMANDS_A_TURN = 8
+};
+
 /* For commands if it is `reading`, and for room if it has output. */
 static void wait_for_broker(Worker *worker, bool reading, const struct timespec *timeout) {
     Channel *channel = &worker->channel;
@@ -57,6 +63,7 @@ void worker_die(Worker *worker, const Error *error) {
 }
 
 static void obey(Worker *worker, const void *command) {
+    Error error;
     switch (((const Record *)command)->type) {
     case COMMAND_WORK:
         slots_submit(worker, command);
@@ -67,29 +74,44 @@ static void obey(Worker *worker, const void *command) {
     case COMMAND_DROP_GRAPH:
         graphs_drop(&worker->graphs, command);
         break;
+    case CHORE_UNLOAD:
+        if (!shuttles_park(&worker->shuttles, &error))
+            worker_die(worker, &error);
+        chores_begin(worker, command);
+        break;
     default:
         chores_begin(worker, command);
     }
 }
 
-/* One command at a time, so that work which ends meanwhile is reported without delay. */
-static bool obey_next(Worker *worker) {
+static const Record *first_command(const Bytes *input) {
+    return record_next(&(Text){bytes_data(input), bytes_length(input)});
+}
+
+static bool obey_some(Worker *worker) {
     Bytes *input = &worker->channel.input;
-    bool received = channel_receive(&worker->channel, false);
-    const Record *command = record_next(&(Text){bytes_data(input), bytes_length(input)});
-    if (!command) {
-        slots_mark(worker);
-        return received;
+    bool active = false;
+    for (int i = 0; i < COMMANDS_A_TURN; i++) {
+        const Record *command = first_command(input);
+        if (!command && channel_receive(&worker->channel, false)) {
+            active = true;
+            command = first_command(input);
+        }
+        if (!command) {
+            slots_mark(worker);
+            return active;
+        }
+        obey(worker, command);
+        bytes_consume(input, record_stride(command));
+        active = true;
     }
-    obey(worker, command);
-    bytes_consume(input, record_stride(command));
     return true;
 }
 
 static _Noreturn void serve(Worker *worker, uint64_t spin_budget) {
     Spin spin = spin_new(spin_budget);
     while (!worker->channel.ended) {
-        bool active = obey_next(worker);
+        bool active = obey_some(worker);
         active |= slots_report(worker);
         active |= chores_answer(worker);
         channel_flush(&worker->channel);
@@ -125,8 +147,11 @@ int main(int argc, char **argv) {
     if (!driver_open(argv[1], &error) ||
         !device_open(&worker.device, (int)strtol(argv[2], NULL, 10), &error) ||
         !device_new_stream(&worker.device, MAX_PRIORITY, &worker.chore_stream, &error) ||
-        !modules_init(&worker.modules, &worker.device, &error) || !slots_init(&worker, &error) ||
-        !chores_start(&worker, spin_budget, &error))
+        !modules_init(&worker.modules, &worker.device, &error) ||
+        !shuttles_init(&worker.shuttles,
+                       modules_find(&worker.modules, BUILTIN_MODULE)->kernels[BUILTIN_NOTHING],
+                       &error) ||
+        !slots_init(&worker, &error) || !chores_start(&worker, spin_budget, &error))
         worker_die(&worker, &error);
 
     RECORD_APPEND(&worker.channel.output, REPORT_READY, &worker.device.ready);

@@ -64,7 +64,7 @@ static bool run(Worker *worker, Slot *slot, const WorkCommand *work, Error *erro
     Bracket *bracket = &slot->brackets[work->sequence % SLOT_WINDOW];
     uint32_t flags = work->flags & (WORK_TIMED | WORK_PRINTS);
     if ((flags & WORK_TIMED && !record_event(&bracket->start, slot->stream, error)) ||
-        !steps_run(worker, RECORD_TAIL(work), slot->stream, error) ||
+        !steps_run(worker, RECORD_TAIL(work), work->slot, slot->stream, error) ||
         (flags && !record_event(&bracket->stop, slot->stream, error)))
         return false;
     bracket->flags = flags;

@@ -64,7 +64,8 @@ static unsigned list_attributes(const LaunchShape *shape, CUlaunchAttribute *att
     return count;
 }
 
-static bool launch(Worker *worker, const LaunchStep *step, CUstream stream, Error *error) {
+static bool launch(Worker *worker, const LaunchStep *step, size_t slot, CUstream stream,
+                   Error *error) {
     /* The step lies in this process's own copy of the command, so it can be filled in. */
     Text tail = RECORD_TAIL(step);
     char *parameters = (char *)tail.data;
@@ -87,11 +88,14 @@ static bool launch(Worker *worker, const LaunchStep *step, CUstream stream, Erro
         .attrs = attributes,
         .numAttrs = list_attributes(shape, attributes),
     };
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, parameters, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
-                     CU_LAUNCH_PARAM_END};
+    void *buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, parameters, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                      &size, CU_LAUNCH_PARAM_END};
     CUfunction kernel = modules_find(&worker->modules, step->module)->kernels[step->kernel];
-    return driver_check(cu.LaunchKernelEx(&config, kernel, NULL, size ? extra : NULL), "launching",
-                        error);
+    void **extra = size ? buffer : NULL;
+    CUgraphExec shuttle = shuttles_board(&worker->shuttles, slot, &config, kernel, extra);
+    return driver_check(shuttle ? cu.GraphLaunch(shuttle, stream)
+                                : cu.LaunchKernelEx(&config, kernel, NULL, extra),
+                        "launching", error);
 }
 
 static bool copy_variable(Worker *worker, const VariableStep *step, CUstream stream, Error *error) {
@@ -103,11 +107,11 @@ static bool copy_variable(Worker *worker, const VariableStep *step, CUstream str
     return driver_check(result, "copying a variable", error);
 }
 
-static bool run(Worker *worker, const void *step, CUstream stream, Error *error) {
+static bool run(Worker *worker, const void *step, size_t slot, CUstream stream, Error *error) {
     const CopyStep *copy = step;
     switch (((const Record *)step)->type) {
     case STEP_LAUNCH:
-        return launch(worker, step, stream, error);
+        return launch(worker, step, slot, stream, error);
     case STEP_COPY:
         return driver_check(cu.MemcpyAsync(copy->to, copy->from, copy->size, stream), "copying",
                             error);
@@ -125,9 +129,9 @@ static bool run(Worker *worker, const void *step, CUstream stream, Error *error)
     }
 }
 
-bool steps_run(Worker *worker, Text steps, CUstream stream, Error *error) {
+bool steps_run(Worker *worker, Text steps, size_t slot, CUstream stream, Error *error) {
     for (const Record *step; (step = record_next(&steps));)
-        if (!run(worker, step, stream, error))
+        if (!run(worker, step, slot, stream, error))
             return false;
     return true;
 }

@@ -6,5 +6,5 @@
 
 typedef struct Worker Worker;
 
-/* Stops at the first step that fails. */
-bool steps_run(Worker *worker, Text steps, CUstream stream, Error *error);
+/* Stops at the first step that fails. While a graph is being captured, `slot` is SLOT_COUNT. */
+bool steps_run(Worker *worker, Text steps, size_t slot, CUstream stream, Error *error);

@@ -10,6 +10,7 @@
 #include "daemon/worker/device.h"
 #include "daemon/worker/graphs.h"
 #include "daemon/worker/modules.h"
+#include "daemon/worker/shuttles.h"
 #include "daemon/worker/slots.h"
 #include "protocol/channel.h"
 
@@ -18,6 +19,7 @@ struct Worker {
     Device device;
     Modules modules;
     Graphs graphs;
+    Shuttles shuttles;
     Slots slots;
     Chores chores;
     CUstream chore_stream;

@@ -62,6 +62,9 @@ FAMILY(gantry_extreme, Extreme)
 FAMILY(gantry_general, General)
 FAMILY(gantry_exact, Exact)
 
+KERNEL gantry_nothing() {
+}
+
 KERNEL gantry_copy(const CopyParams params) {
     with_word(params.element_size, [&](auto word) { copy<decltype(word)>(params); });
 }

@@ -1,7 +1,7 @@
 /*
  * The daemon's own kernels: their names and their parameters. Plain C, shared by the planner that
  * fills the parameters in, the worker that looks the kernels up, and the kernels themselves.
- * Every kernel takes one struct by value and is launched in one dimension.
+ * A kernel takes at most one struct, by value, and is launched in one dimension.
  */
 #pragma once
 
@@ -18,6 +18,7 @@
 
 /* X(CONSTANT, the kernel's extern "C" name) */
 #define BUILTIN_KERNELS(X)                         \
+    X(NOTHING, gantry_nothing)                     \
     X(COPY, gantry_copy)                           \
     X(FILL, gantry_fill)                           \
     X(SUM_F16, gantry_sum_f16)                     \

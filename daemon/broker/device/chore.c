@@ -32,16 +32,16 @@ void chores_init(Chores *chores) {
 
 static void send_chore(Context *context, Chore *chore) {
     ChoreOrder *order = &chore->order;
-    Link *link = &context->worker->link;
+    Channel *channel = &context->worker->link.channel;
     Error error;
     for (size_t i = 0; i < order->descriptor_count; i++)
-        if (!channel_send_descriptor(&link->channel, order->descriptors[i], &error)) {
+        if (!channel_send_descriptor(channel, order->descriptors[i], &error)) {
             context_stop(context, &error);
             return;
         }
     order->header.ticket = ++context->chores.tickets;
     order->header.descriptors = (uint32_t)order->descriptor_count;
-    Bytes *out = link_output(link);
+    Bytes *out = process_commands(context->worker);
     size_t start = record_begin(out, order->type, &order->header, kinds[order->type].size);
     bytes_append(out, order->tail.data, order->tail.length);
     record_end(out, start);

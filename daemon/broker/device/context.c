@@ -198,6 +198,22 @@ static bool is_busy(const Context *context) {
            (context->state != CONTEXT_SERVING && context->state != CONTEXT_DORMANT);
 }
 
+/* Pauses it after `linger`, and ends it after `idle`. Says how long it is until the next of those.
+ */
+static uint64_t review_idle_worker(Context *context) {
+    const Config *config = context_config(context);
+    uint64_t waited = context_now(context) - context->touched_at;
+    uint64_t idle = instances_have_state(context) ? UNLIMITED : config->idle;
+    if (waited >= idle) {
+        context_give_back(context);
+        return UNLIMITED;
+    }
+    if (waited < config->linger)
+        return MIN(idle, config->linger) - waited;
+    process_pause(context->worker);
+    return idle - waited;
+}
+
 uint64_t context_review(Context *context) {
     const Config *config = context_config(context);
     bool dormant = context->state == CONTEXT_DORMANT;
@@ -220,15 +236,8 @@ uint64_t context_review(Context *context) {
         charge_refund(&context->device_charge);
     }
 
-    bool may_sleep = !dormant && !instances_have_state(context) && config->idle != UNLIMITED;
-    if (may_sleep && !is_busy(context) &&
-        context_now(context) - context->touched_at >= config->idle)
-        context_give_back(context);
-
+    uint64_t next = dormant || is_busy(context) ? UNLIMITED : review_idle_worker(context);
     if (is_busy(context))
         return REVIEW_INTERVAL;
-    if (dormant)
-        return UNLIMITED;
-    return MIN(lingering ? MIN(linger, SECOND) : 60 * SECOND,
-               may_sleep ? config->idle - (context_now(context) - context->touched_at) : UNLIMITED);
+    return dormant ? UNLIMITED : MIN(next, lingering ? MIN(linger, SECOND) : 60 * SECOND);
 }

@@ -48,7 +48,6 @@ struct Context {
     bool has_held_waits;
     List tenants; /* streams that have a slot */
     Slot slots[SLOT_COUNT];
-    uint8_t free_slots[SLOT_COUNT];
     size_t free_slot_count;
 };
 

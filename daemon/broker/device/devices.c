@@ -146,7 +146,6 @@ bool devices_check_index(const Devices *devices, uint64_t index, Error *error) {
                   devices->count - 1);
 }
 
-/* The driver's threads never quite sleep, so a spare that has lingered is stopped altogether. */
 static uint64_t review_spare(Device *device) {
     const Broker *broker = device->broker;
     Process *spare = device->spare;
@@ -154,7 +153,7 @@ static uint64_t review_spare(Device *device) {
     if (broker->phase > BROKER_SERVING)
         process_kill(spare);
     else if (spare->ready && waited >= linger)
-        process_pause(spare, true);
+        process_pause(spare);
     else if (spare->ready)
         return MIN(linger - waited, 60 * SECOND);
     return UNLIMITED;
@@ -188,7 +187,7 @@ Process *device_take_worker(Device *device, const ProcessOwner *owner, Error *er
     Process *worker = device->spare ?: process_start(device, owner, error);
     if (worker) {
         worker->owner = owner;
-        process_pause(worker, false);
+        process_resume(worker);
     }
     device->spare = NULL;
     device->spare_due = device->broker->links.now + SPARE_DELAY;

@@ -22,10 +22,21 @@ void process_kill(Process *process) {
     process->killed = true;
 }
 
-void process_pause(Process *process, bool paused) {
-    if (process->paused != paused)
-        uv_process_kill(&process->child, paused ? SIGSTOP : SIGCONT);
-    process->paused = paused;
+void process_pause(Process *process) {
+    if (!process->paused)
+        uv_process_kill(&process->child, SIGSTOP);
+    process->paused = true;
+}
+
+void process_resume(Process *process) {
+    if (process->paused)
+        uv_process_kill(&process->child, SIGCONT);
+    process->paused = false;
+}
+
+Bytes *process_commands(Process *process) {
+    process_resume(process);
+    return link_output(&process->link);
 }
 
 void process_read_output(Process *process) {

@@ -39,7 +39,12 @@ struct Process {
 
 Process *process_start(Device *device, const ProcessOwner *owner, Error *error);
 
-void process_pause(Process *process, bool paused);
+/* The driver's threads never quite sleep, so an idle worker is stopped until its next command. */
+void process_pause(Process *process);
+void process_resume(Process *process);
+
+/* What is appended here is sent at the end of this turn. */
+Bytes *process_commands(Process *process);
 
 /* Its end comes later, from the loop. */
 void process_kill(Process *process);

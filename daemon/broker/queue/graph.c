@@ -93,7 +93,7 @@ static void graph_deinit(Object *object) {
     Graph *graph = (Graph *)object;
     Context *context = graph->context;
     if (graph->defined_in == context->generation)
-        RECORD_APPEND(link_output(&context->worker->link), COMMAND_DROP_GRAPH,
+        RECORD_APPEND(process_commands(context->worker), COMMAND_DROP_GRAPH,
                       &(GraphRecord){.graph = graph->id});
     for (size_t i = 0; i < graph->step_count; i++)
         task_deinit(&graph->steps[i].task);

@@ -12,10 +12,7 @@ enum {
 };
 
 void windows_reset(Context *context) {
-    for (size_t i = 0; i < SLOT_COUNT; i++) {
-        context->slots[i] = (Slot){0};
-        context->free_slots[i] = (uint8_t)(SLOT_COUNT - 1 - i);
-    }
+    memset(context->slots, 0, sizeof context->slots);
     context->free_slot_count = SLOT_COUNT;
 }
 
@@ -71,7 +68,7 @@ static void count_launches(const Work *work) {
 
 static void send_command(Work *work, bool fresh) {
     Stream *stream = work->stream;
-    Bytes *out = link_output(&stream->context->worker->link);
+    Bytes *out = process_commands(stream->context->worker);
     if (work->graph)
         graph_begin_replay(work->graph, work->recording, stream, out);
 
@@ -94,7 +91,10 @@ void window_submit(Work *work) {
     Context *context = stream->context;
     bool fresh = !stream->slot;
     if (fresh) {
-        stream->slot = &context->slots[context->free_slots[--context->free_slot_count]];
+        /* The lowest, since the worker launches faster in those. */
+        for (stream->slot = context->slots; stream->slot->tenant;)
+            stream->slot++;
+        context->free_slot_count--;
         stream->slot->tenant = stream;
         stream->ended = 0;
         stream->client->slots++;
@@ -127,9 +127,8 @@ static void vacate_slot(Stream *stream) {
     Context *context = stream->context;
     if (stream->client->slots-- == CLIENT_SLOTS)
         domain_open_gates(context->domain);
-    if (context->free_slot_count == 0)
+    if (context->free_slot_count++ == 0)
         waiters_wake(&context->gate, NULL);
-    context->free_slots[context->free_slot_count++] = (uint8_t)slot_index(stream);
     list_remove(&stream->tenancy);
     stream->slot->tenant = NULL;
     stream->slot = NULL;

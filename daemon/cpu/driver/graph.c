@@ -1,18 +1,23 @@
-/* Graphs by stream capture. A replay queues copies of the operations, so it outlives an update. */
+/*
+ * Graphs by stream capture, or of one kernel node. A replay queues copies of the operations, so it
+ * outlives an update.
+ */
 #include "daemon/cpu/driver/stream.h"
 
 struct CUgraphExec_st {
     Operations operations;
 };
 
-static CUresult begin_capture(CUstream stream, UNUSED CUstreamCaptureMode mode) {
-    if (stream->capture)
-        return CUDA_ERROR_ILLEGAL_STATE;
-    stream->capture = malloc(sizeof *stream->capture);
-    if (!stream->capture)
+static CUresult create_graph(CUgraph *graph, UNUSED unsigned flags) {
+    *graph = malloc(sizeof **graph);
+    if (!*graph)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    STAILQ_INIT(&stream->capture->operations);
+    STAILQ_INIT(&(*graph)->operations);
     return CUDA_SUCCESS;
+}
+
+static CUresult begin_capture(CUstream stream, UNUSED CUstreamCaptureMode mode) {
+    return stream->capture ? CUDA_ERROR_ILLEGAL_STATE : create_graph(&stream->capture, 0);
 }
 
 static CUresult end_capture(CUstream stream, CUgraph *graph) {
@@ -63,6 +68,43 @@ static CUresult destroy_executable(CUgraphExec executable) {
     return CUDA_SUCCESS;
 }
 
+/* Leaves `operations` as they were if it fails. */
+static CUresult replace_with_launch(Operations *operations, const CUDA_KERNEL_NODE_PARAMS *node) {
+    CUlaunchConfig config = {node->gridDimX,
+                             node->gridDimY,
+                             node->gridDimZ,
+                             node->blockDimX,
+                             node->blockDimY,
+                             node->blockDimZ,
+                             .sharedMemBytes = node->sharedMemBytes};
+    Operations launch = STAILQ_HEAD_INITIALIZER(launch);
+    Operation operation;
+    const void *parameters;
+    CUresult result = launch_prepare(&config, node->func, node->kernelParams, node->extra,
+                                     &operation, &parameters);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (!operations_add(&launch, &operation, parameters))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    operations_clear(operations);
+    STAILQ_CONCAT(operations, &launch);
+    return CUDA_SUCCESS;
+}
+
+static CUresult add_kernel_node(CUgraphNode *node, CUgraph graph, UNUSED const CUgraphNode *earlier,
+                                UNUSED size_t earlier_count,
+                                const CUDA_KERNEL_NODE_PARAMS *launch) {
+    if (!STAILQ_EMPTY(&graph->operations))
+        return decline(CUDA_ERROR_NOT_SUPPORTED, "a graph of several nodes must be captured");
+    *node = (CUgraphNode)graph;
+    return replace_with_launch(&graph->operations, launch);
+}
+
+static CUresult set_kernel_node(CUgraphExec executable, UNUSED CUgraphNode node,
+                                const CUDA_KERNEL_NODE_PARAMS *launch) {
+    return replace_with_launch(&executable->operations, launch);
+}
+
 static CUresult replay(CUgraphExec executable, CUstream stream) {
     const Operation *operation;
     STAILQ_FOREACH(operation, &executable->operations, queued) {
@@ -76,9 +118,12 @@ static CUresult replay(CUgraphExec executable, CUstream stream) {
 const Entry graph_entries[] = {
     ENTRY(StreamBeginCapture, 10010, begin_capture),
     ENTRY(StreamEndCapture, 10000, end_capture),
+    ENTRY(GraphCreate, 10000, create_graph),
+    ENTRY(GraphAddKernelNode, 12000, add_kernel_node),
     ENTRY(GraphDestroy, 10000, destroy_graph),
     ENTRY(GraphInstantiateWithFlags, 11040, instantiate),
     ENTRY(GraphExecUpdate, 12000, update),
+    ENTRY(GraphExecKernelNodeSetParams, 12000, set_kernel_node),
     ENTRY(GraphExecDestroy, 10000, destroy_executable),
     ENTRY(GraphLaunch, 10000, replay),
     {0},

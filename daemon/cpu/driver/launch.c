@@ -112,8 +112,8 @@ static void run_launch(Operation *operation) {
         context_fail(&problem);
 }
 
-static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
-                              void **extra) {
+CUresult launch_prepare(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
+                        void **extra, Operation *operation, const void **parameters) {
     Launch launch = launch_of(config, kernel);
     CUresult result = context_fault
                           ?: check_blocks(&launch, kernel)
@@ -125,8 +125,17 @@ static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction kernel, v
     if (arguments || buffer.length != size)
         return decline(CUDA_ERROR_INVALID_VALUE,
                        "the kernel's parameters must come in one buffer of %u bytes", size);
-    Operation operation = {run_launch, .module = kernel->module, .size = size, .launch = launch};
-    return stream_submit(config->hStream, &operation, buffer.start);
+    *operation = (Operation){run_launch, .module = kernel->module, .size = size, .launch = launch};
+    *parameters = buffer.start;
+    return CUDA_SUCCESS;
+}
+
+static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
+                              void **extra) {
+    Operation operation;
+    const void *parameters;
+    return launch_prepare(config, kernel, arguments, extra, &operation, &parameters)
+               ?: stream_submit(config->hStream, &operation, parameters);
 }
 
 static CUresult count_clusters(int *count, CUfunction kernel, const CUlaunchConfig *config) {

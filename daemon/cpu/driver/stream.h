@@ -29,7 +29,7 @@ struct CUstream_st {
     CUgraph capture; /* where operations go instead, unless it is NULL */
 };
 
-/* A graph is a sequence, since it is captured from one stream. */
+/* A graph is a sequence, since it is captured from one stream or has one node. */
 struct CUgraph_st {
     Operations operations;
 };
@@ -37,6 +37,10 @@ struct CUgraph_st {
 /* Appends a copy. False for want of memory. */
 bool operations_add(Operations *operations, const Operation *operation, const void *parameters);
 void operations_clear(Operations *operations);
+
+/* Checks a launch, and makes the operation that would run it. */
+CUresult launch_prepare(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
+                        void **extra, Operation *operation, const void **parameters);
 
 /* Queues a copy. */
 CUresult stream_submit(CUstream stream, const Operation *operation, const void *parameters);

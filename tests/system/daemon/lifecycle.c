@@ -1,4 +1,4 @@
-/* How the daemon takes its socket, and how it ends. */
+/* How the daemon takes its socket, how it rests, and how it ends. */
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -111,6 +111,20 @@ static bool is_stopped(pid_t pid) {
     return stopped;
 }
 
+static void an_idle_worker_is_stopped_until_it_is_needed(void **state) {
+    gantry_view count = new_ints(gpu, NULL, 1);
+    pid_t worker = (pid_t)domain_number(gpu, "workers.0.pid");
+    for (int round = 1; round <= 3; round++) {
+        eventually(is_stopped(worker));
+        assert_ok(
+            gantry_launch(gpu, ONE_THREAD("add", gantry_pointer(count), I32(1), I32(1)), NULL));
+        eventually(is_stopped(worker));
+        assert_int_equal(read_int(gpu, new_ints(gpu, NULL, MIB)), 0);
+        assert_int_equal(read_int(gpu, count), round);
+    }
+    assert_int_equal(domain_number(gpu, "workers.0.pid"), worker);
+}
+
 static void workers_die_with_the_broker_and_its_socket_is_replaced(void **state) {
     const gantry_node *status;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -141,6 +155,7 @@ int main(void) {
         own_test(a_broken_driver_is_an_error, NULL),
         own_test(stopping_lets_accepted_work_finish, "[daemon]\nstop_wait = 1min\n"),
         own_test(stopping_does_not_wait_for_ever, "[daemon]\nstop_wait = 100ms\n"),
+        own_test(an_idle_worker_is_stopped_until_it_is_needed, "[daemon]\nlinger = 20ms\n"),
         own_test(workers_die_with_the_broker_and_its_socket_is_replaced, "[daemon]\nlinger = 0\n"),
     };
     return cmocka_run_group_tests_name("lifecycle", tests, NULL, NULL);

@@ -1,0 +1,145 @@
+/* However kernels and shapes follow each other, each launch runs as it was asked for. */
+#include <stdio.h>
+
+#include "tests/system/daemon/support.h"
+
+#define VARIETY "tests/kernels/variety.ptx"
+
+enum {
+    /* More of each than a worker keeps graphs for. */
+    SIGNERS = 13,
+    STREAMS = 20,
+    ROWS = 1000,
+    /* A kernel that is launched this often in a row gets one. */
+    HABIT = 20,
+};
+
+typedef struct {
+    uint32_t kernel, tag, grid, block, shared, cluster;
+} Row;
+
+enum {
+    ROW_WORDS = sizeof(Row) / sizeof(uint32_t)
+};
+
+static Row random_row(uint64_t *seed) {
+    Row row = {.kernel = random_next(seed) % SIGNERS, .tag = (uint32_t)random_next(seed)};
+    row.cluster = random_next(seed) % 8 ? 1 : 2;
+    row.grid = row.cluster * (1 + random_next(seed) % 3);
+    row.block = 1 + random_next(seed) % 40;
+    row.shared = random_next(seed) % 3 * (50 << 10);
+    return row;
+}
+
+/* `kernel` is NULL for the row's own. */
+static void launch_row(gantry_view table, size_t index, Row row, const char *kernel,
+                       const gantry_work *work) {
+    static uint32_t words[1 << (SIGNERS - 1)];
+    char name[16];
+    snprintf(name, sizeof name, "sign_%u", row.kernel);
+    words[(1 << row.kernel) - 1] = row.tag;
+    table.offset = gantry_uint(index * ROW_WORDS);
+    gantry_arg args[] = {gantry_pointer(table),
+                         {GANTRY_ARG_BYTES, .count = sizeof *words << row.kernel, .bytes = words}};
+    assert_ok(
+        gantry_launch(gpu,
+                      GANTRY_OPTIONS(gantry_launch_options, .module = gantry_by_name("variety"),
+                                     .kernel = kernel ?: name, .grid = GANTRY_SHAPE(row.grid),
+                                     .block = GANTRY_SHAPE(row.block),
+                                     .cluster = {row.cluster > 1, {row.cluster}},
+                                     .shared = row.shared, .args = args, .arg_count = 2),
+                      work));
+}
+
+static void expect_rows(gantry_view table, const Row *wanted, size_t count) {
+    static Row got[ROWS];
+    assert_ok(gantry_read(gpu, table, got, count * sizeof *got, NULL));
+    assert_memory_equal(got, wanted, count * sizeof *got);
+}
+
+/* They wait for the gate, so that all are on the device at once. */
+static void open_streams_behind_the_gate(gantry_handle *streams) {
+    gantry_handle event;
+    assert_ok(gantry_event(gpu, &event));
+    assert_ok(gantry_record(gpu, event, FORGET));
+    for (size_t i = 0; i < STREAMS; i++) {
+        assert_ok(gantry_stream(gpu, NULL, &streams[i]));
+        assert_ok(
+            gantry_wait_event(gpu, event, WORK(.flags = GANTRY_FORGET, .stream = streams[i])));
+    }
+}
+
+static void queued_launches_keep_their_own_kernels_and_shapes(void **state) {
+    static Row rows[ROWS];
+    gantry_handle streams[STREAMS];
+    gantry_view table = vector_of(GANTRY_U32, (uint64_t)ROWS * ROW_WORDS, NULL);
+    load_as(gpu, "k", KERNELS);
+    load_as(gpu, "variety", VARIETY);
+    Gate gate = gate_close(gpu, NULL);
+    open_streams_behind_the_gate(streams);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < ROWS; i++)
+        launch_row(table, i, rows[i] = random_row(&seed), NULL,
+                   WORK(.flags = GANTRY_FORGET, .stream = streams[i % STREAMS]));
+    assert_int_equal(domain_number(gpu, "queued"), 2 + STREAMS + ROWS);
+    gate_open(gpu, gate);
+    for (size_t i = 0; i < STREAMS; i++)
+        assert_ok(gantry_sync(gpu, WORK(.stream = streams[i])));
+    expect_rows(table, rows, ROWS);
+}
+
+static void no_launch_waits_for_another_streams_kernel(void **state) {
+    static Row rows[ROWS];
+    gantry_handle other;
+    gantry_view table = vector_of(GANTRY_U32, (uint64_t)ROWS * ROW_WORDS, NULL);
+    load_as(gpu, "k", KERNELS);
+    load_as(gpu, "variety", VARIETY);
+    assert_ok(gantry_stream(gpu, NULL, &other));
+    Gate gate = gate_close(gpu, WORK(.stream = other));
+    uint64_t seed = 2;
+    for (size_t i = 0; i < ROWS; i++)
+        launch_row(table, i, rows[i] = random_row(&seed), NULL, NULL);
+    expect_rows(table, rows, ROWS);
+    assert_int_equal(gantry_wait(gpu, gate.ticket, 0), 0);
+    gate_open(gpu, gate);
+}
+
+static void a_deep_stack_may_follow_shallow_ones(void **state) {
+    const Row rows[] = {{0, 11, 1, 1, 0, 1}, {0, 2222, 2, 33, 0, 1}, {0, 33, 1, 1, 0, 1}};
+    gantry_view table = vector_of(GANTRY_U32, (uint64_t)3 * ROW_WORDS, NULL);
+    load_as(gpu, "variety", VARIETY);
+    for (size_t i = 0; i < 3; i++)
+        for (int again = 0; again < HABIT; again++)
+            launch_row(table, i, rows[i], i == 1 ? "deep" : NULL, FORGET);
+    expect_rows(table, rows, 3);
+}
+
+static void a_module_that_is_loaded_again_runs_its_own_kernels(void **state) {
+    uint64_t seed = 3;
+    for (int round = 0; round < 4; round++) {
+        Row rows[SIGNERS];
+        gantry_view table = vector_of(GANTRY_U32, (uint64_t)SIGNERS * ROW_WORDS, NULL);
+        load_as(gpu, "variety", VARIETY);
+        for (size_t i = 0; i < SIGNERS; i++) {
+            rows[i] = random_row(&seed);
+            for (int again = 0; again < HABIT; again++)
+                launch_row(table, i, rows[i], NULL, FORGET);
+        }
+        expect_rows(table, rows, SIGNERS);
+        gantry_view signatures = {
+            .object.name = "variety", .variable = "signatures", .dtype = GANTRY_I32};
+        assert_int_equal(read_int(gpu, signatures), SIGNERS * HABIT);
+        assert_ok(gantry_remove(gpu, "variety"));
+        usleep(50 * 1000); /* for the unload, so that the next kernels may get the same addresses */
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        system_test(queued_launches_keep_their_own_kernels_and_shapes),
+        system_test(no_launch_waits_for_another_streams_kernel),
+        system_test(a_deep_stack_may_follow_shallow_ones),
+        system_test(a_module_that_is_loaded_again_runs_its_own_kernels),
+    };
+    return run_system_tests("launches", tests, "[default]\nclient_queued = 2000\n");
+}
