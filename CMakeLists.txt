@@ -27,6 +27,8 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${GANTRY_WERROR}>:-Werror>)
 if(GANTRY_SANITIZE)
   add_compile_options(-fsanitize=${GANTRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GANTRY_SANITIZE})
+elseif(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON) # a request passes through many small functions
 endif()
 include_directories(${PROJECT_SOURCE_DIR} ptx/include protocol/include)
 

@@ -50,13 +50,12 @@ void check_driver(CUresult result, const char *call) {
 Direct direct_open(void) {
     Direct direct;
     CUcontext context;
-    CUmodule module;
     CU(cuInit(0));
     CU(cuDevicePrimaryCtxRetain(&context, 0));
     CU(cuCtxSetCurrent(context));
-    CU(cuModuleLoad(&module, built(KERNELS)));
-    CU(cuModuleGetFunction(&direct.empty, module, "empty"));
-    CU(cuModuleGetFunction(&direct.work, module, "work"));
+    CU(cuModuleLoad(&direct.module, built(KERNELS)));
+    CU(cuModuleGetFunction(&direct.empty, direct.module, "empty"));
+    CU(cuModuleGetFunction(&direct.work, direct.module, "work"));
     CU(cuStreamCreate(&direct.stream, CU_STREAM_NON_BLOCKING));
     CU(cuMemAlloc(&direct.counter, sizeof(uint64_t)));
     CU(cuMemsetD8Async(direct.counter, 0, sizeof(uint64_t), direct.stream));

@@ -11,6 +11,7 @@
 #include "tests/rig.h"
 
 #define KERNELS "tests/kernels/bench-speed.cubin"
+#define FORGET GANTRY_OPTIONS(gantry_work, .flags = GANTRY_FORGET)
 
 /* Nanoseconds each. Any process may add to them. */
 typedef struct {
@@ -52,6 +53,7 @@ void await_child(pid_t pid);
 
 /* Either way of reaching the GPU, with the kernels loaded and a counter for `work`. */
 typedef struct {
+    CUmodule module;
     CUfunction empty, work;
     CUstream stream;
     CUdeviceptr counter;

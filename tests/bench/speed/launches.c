@@ -18,17 +18,33 @@ enum {
 
 #define WITH_WARM_UP(rounds) ((rounds) + ((rounds) + 9) / 10)
 
+#define FOUR(prefix) prefix "0", prefix "1", prefix "2", prefix "3"
+#define SIXTEEN(prefix) FOUR(prefix "0"), FOUR(prefix "1"), FOUR(prefix "2"), FOUR(prefix "3")
+
+/* So many that a worker seldom has a graph ready for the next: its worst case. */
+static const char *const in_turn[] = {SIXTEEN("count_0"), SIXTEEN("count_1"), SIXTEEN("count_2"),
+                                      SIXTEEN("count_3")};
+
 typedef struct {
-    Samples *awaited, *pipelined, *hundred;
+    Samples *awaited, *pipelined, *hundred, *awaited_in_turn, *pipelined_in_turn;
 } Timings;
 
 static Timings timings_new(void) {
-    return (Timings){samples_new(), samples_new(), samples_new()};
+    return (Timings){samples_new(), samples_new(), samples_new(), samples_new(), samples_new()};
 }
 
 static void direct_batch(const Direct *direct, int count) {
     for (int i = 0; i < count; i++)
         direct_work(direct, 0);
+    CU(cuStreamSynchronize(direct->stream));
+}
+
+/* Launches the next `count` kernels in turn, and waits. */
+static void direct_turns(const Direct *direct, const CUfunction *kernels, size_t *turn, int count) {
+    void *arguments[] = {(void *)&direct->counter};
+    while (count--)
+        CU(cuLaunchKernel(kernels[(*turn)++ % LENGTH(in_turn)], 1, 1, 1, 1, 1, 1, 0, direct->stream,
+                          arguments, NULL));
     CU(cuStreamSynchronize(direct->stream));
 }
 
@@ -40,7 +56,15 @@ static void time_direct(Timings timings) {
     });
     SAMPLE(timings.pipelined, BATCHES, direct_batch(&direct, BATCH));
     SAMPLE(timings.hundred, REPLAYS, direct_batch(&direct, GRAPH));
-    direct_expect_launches(&direct, WITH_WARM_UP(BATCHES) * BATCH + WITH_WARM_UP(REPLAYS) * GRAPH);
+
+    CUfunction kernels[LENGTH(in_turn)];
+    size_t turn = 0;
+    for (size_t i = 0; i < LENGTH(in_turn); i++)
+        CU(cuModuleGetFunction(&kernels[i], direct.module, in_turn[i]));
+    SAMPLE(timings.awaited_in_turn, AWAITED, direct_turns(&direct, kernels, &turn, 1));
+    SAMPLE(timings.pipelined_in_turn, BATCHES, direct_turns(&direct, kernels, &turn, BATCH));
+    direct_expect_launches(&direct,
+                           turn + WITH_WARM_UP(BATCHES) * BATCH + WITH_WARM_UP(REPLAYS) * GRAPH);
 }
 
 static gantry_handle record_graph(const Served *served) {
@@ -60,17 +84,33 @@ static gantry_handle record_graph(const Served *served) {
     return graph;
 }
 
+static void served_turns(const Served *served, size_t *turn, int count) {
+    gantry_arg counter = gantry_pointer(gantry_whole(gantry_by_handle(served->counter)));
+    while (count--)
+        OK(served,
+           gantry_launch(served->gpu,
+                         GANTRY_OPTIONS(gantry_launch_options, .module.handle = served->module,
+                                        .kernel = in_turn[(*turn)++ % LENGTH(in_turn)],
+                                        .grid = GANTRY_SHAPE(1), .block = GANTRY_SHAPE(1),
+                                        .args = &counter, .arg_count = 1),
+                         count ? FORGET : NULL));
+}
+
 static void time_library(const Daemon *daemon, Timings timings) {
     Served served = served_open(daemon, NULL);
     gantry_handle graph = record_graph(&served);
     SAMPLE(timings.awaited, AWAITED, OK(&served, served_launch(&served, "empty", NULL)));
     SAMPLE(timings.pipelined, BATCHES, {
         for (int i = 0; i < BATCH; i++)
-            served_work(&served, 1, 0, GANTRY_OPTIONS(gantry_work, .flags = GANTRY_FORGET));
+            served_work(&served, 1, 0, FORGET);
         OK(&served, gantry_sync(served.gpu, NULL));
     });
     SAMPLE(timings.hundred, REPLAYS, OK(&served, gantry_replay(served.gpu, graph, NULL, 0, NULL)));
-    served_expect_launches(&served, WITH_WARM_UP(BATCHES) * BATCH + WITH_WARM_UP(REPLAYS) * GRAPH);
+    size_t turn = 0;
+    SAMPLE(timings.awaited_in_turn, AWAITED, served_turns(&served, &turn, 1));
+    SAMPLE(timings.pipelined_in_turn, BATCHES, served_turns(&served, &turn, BATCH));
+    served_expect_launches(&served,
+                           turn + WITH_WARM_UP(BATCHES) * BATCH + WITH_WARM_UP(REPLAYS) * GRAPH);
     gantry_disconnect(served.gpu);
 }
 
@@ -121,8 +161,12 @@ void measure_launches(const Daemon *daemon) {
            direct.awaited);
     report((Measure){"the same, plain socket, blocking", driver, .max_time_ratio = 3.3}, blocking,
            direct.awaited);
+    report((Measure){"launch and wait, 64 kernels in turn", driver, .per = 1},
+           library.awaited_in_turn, direct.awaited_in_turn);
     report((Measure){"pipelined launch", driver, .min_speed_ratio = 0.95, .per = BATCH},
            library.pipelined, direct.pipelined);
+    report((Measure){"pipelined launch, 64 kernels in turn", driver, .per = BATCH},
+           library.pipelined_in_turn, direct.pipelined_in_turn);
     report((Measure){"graph of 100 kernels", "100 launches in process", .min_speed_ratio = 3.5},
            library.hundred, direct.hundred);
 }

@@ -84,9 +84,9 @@ int main(int argc, char **argv) {
         {"processes", measure_processes, NULL},
         {"memory", measure_memory, NULL},
         {"neighbours", measure_neighbours, NULL},
-        /* These two have the spare as it is after a long wait. */
+        /* The spare is as it is after a long wait. */
         {"recovery", measure_recovery, "[daemon]\nmax_backoff = 0\nlinger = 0\n"},
-        {"upkeep", measure_upkeep, "[daemon]\nlinger = 0\n"},
+        {"upkeep", measure_upkeep, NULL},
         {"crowds", measure_crowds, NULL},
     };
     json_t *results = NULL;

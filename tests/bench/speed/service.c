@@ -5,8 +5,6 @@
 
 #include "tests/bench/speed/bench.h"
 
-#define FORGET GANTRY_OPTIONS(gantry_work, .flags = GANTRY_FORGET)
-
 static Samples *time_launches(const Served *served, const gantry_work *work) {
     Samples *samples = samples_new();
     SAMPLE(samples, 10000, OK(served, served_launch(served, "empty", work)));
@@ -189,7 +187,7 @@ void measure_upkeep(const Daemon *daemon) {
     pids[1] = (pid_t)number_in(gantry_node_at(status_list(&served, "spares"), 0), "pid");
     const gantry_node *domain = gantry_node_at(status_list(&served, "domains"), 0);
     pids[2] = (pid_t)number_in(gantry_node_at(gantry_node_get(domain, "workers"), 0), "pid");
-    usleep(200 * 1000);
+    sleep(11); /* just past the default `linger` */
     double used = 0;
     for (size_t i = 0; i < LENGTH(pids); i++)
         used -= cpu_seconds(pids[i]);
