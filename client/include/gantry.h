@@ -160,7 +160,7 @@ typedef struct gantry_connect_options {
                               /run/gantry/gantry.sock */
     const char *domain;    /* default: $GANTRY_DOMAIN, the user's own */
     gantry_number device;  /* the default device of everything else; default: 0 */
-    gantry_number spin_ns; /* how long to poll for a reply before sleeping */
+    gantry_number spin_ns; /* the longest to poll for a reply before sleeping */
 
     /* Callbacks run inside calls on the connection, and must not use it. */
     void *context;

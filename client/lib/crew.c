@@ -6,7 +6,7 @@
 
 static void await(sem_t *signal) {
     Spin spin = spin_new(MILLISECOND);
-    spin_renew(&spin);
+    spin_begin(&spin);
     while ((spin_again(&spin) ? sem_trywait : sem_wait)(signal) < 0)
         continue;
 }

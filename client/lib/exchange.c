@@ -162,9 +162,11 @@ static int sleep_until(Channel *channel, uint64_t deadline) {
 /* False if it stopped short of the goal. */
 static bool pursue(gantry_connection *gpu, const Goal *goal) {
     Channel *channel = &gpu->channel;
-    spin_renew(&gpu->spin);
+    spin_begin(&gpu->spin);
     for (int woken = 0;;) {
         bool arrived = receive(gpu, woken > 0);
+        if (arrived)
+            spin_renew(&gpu->spin);
         if (!gpu->end.code)
             channel_flush(channel);
         if (reached(gpu, goal))
@@ -173,9 +175,7 @@ static bool pursue(gantry_connection *gpu, const Goal *goal) {
             (goal->deadline != NEVER && monotonic_ns() >= goal->deadline))
             return false;
         woken = 0;
-        if (arrived)
-            spin_renew(&gpu->spin);
-        else if (!spin_again(&gpu->spin))
+        if (!arrived && !spin_again(&gpu->spin))
             woken = sleep_until(channel, MIN(goal->deadline, gpu->next_question ?: NEVER));
     }
 }

@@ -243,9 +243,10 @@ bool broker_init(Broker *broker, const Flags *flags) {
 bool broker_turn(Broker *broker) {
     Links *links = &broker->links;
     links->now = monotonic_ns();
+    links->spin_budget = broker->config.spin;
     bool active = links_serve(links);
     streams_advance(broker);
-    bool needs_polling = links_flush(links, broker->config.spin);
+    bool needs_polling = links_flush(links);
 
     if (list_is_empty(&links->hot)) {
         uv_run(&broker->loop, UV_RUN_ONCE);
@@ -255,7 +256,7 @@ bool broker_turn(Broker *broker) {
         uv_run(&broker->loop, UV_RUN_NOWAIT);
     }
     if (active || !spin_again(&broker->spin))
-        spin_renew(&broker->spin);
+        spin_begin(&broker->spin);
     return !is_done(broker);
 }
 

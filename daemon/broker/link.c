@@ -1,5 +1,7 @@
 #include "daemon/broker/link.h"
 
+#include "protocol/spin.h"
+
 enum {
     /* What a cold link keeps of each of its queues. */
     COLD_QUEUE_BYTES = 8 << 10
@@ -34,7 +36,11 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
 }
 
 bool link_open(Link *link, Links *links, const LinkClass *class, int socket, Error *error) {
-    *link = (Link){.class = class, .links = links, .reading = true};
+    *link = (Link){.class = class,
+                   .links = links,
+                   .reading = true,
+                   .patience = links->spin_budget,
+                   .active_at = links->now};
     int status = uv_poll_init(links->loop, &link->poll, socket);
     if (status < 0)
         return refuse(error, OUT_OF_MEMORY, "cannot watch a socket: %s", uv_strerror(status));
@@ -76,6 +82,13 @@ Bytes *link_output(Link *link) {
     return &link->channel.output;
 }
 
+static void note_activity(Link *link) {
+    const Links *links = link->links;
+    link->patience = spin_adapt(link->patience, links->spin_budget, links->now - link->active_at);
+    link->active_at = links->now;
+    link->due = true;
+}
+
 static bool serve(Link *link) {
     Channel *channel = &link->channel;
     bool active = false;
@@ -88,10 +101,8 @@ static bool serve(Link *link) {
     link->socket_ready = link->due = false;
     active |= called_for && link->class->serve(link);
     active |= link->class->poll && !link->closing && link->class->poll(link);
-    if (active) {
-        link->active_at = link->links->now;
-        link->due = true;
-    }
+    if (active)
+        note_activity(link);
     return active;
 }
 
@@ -102,21 +113,19 @@ bool links_serve(Links *links) {
     return active;
 }
 
-static void flush(Link *link, uint64_t patience) {
+static void flush(Link *link) {
     Channel *channel = &link->channel;
     size_t unsent = bytes_length(&channel->output);
     int ended = channel->ended;
     bool unwritable = channel->unwritable;
     channel_flush(channel);
     if (bytes_length(&channel->output) < unsent || channel->ended != ended ||
-        channel->unwritable != unwritable) {
-        link->active_at = link->links->now;
-        link->due = true;
-    }
+        channel->unwritable != unwritable)
+        note_activity(link);
     if (wanted_events(link) & ~link->watched)
         watch(link);
 
-    if (!link->due && link->links->now - link->active_at >= patience &&
+    if (!link->due && link->links->now - link->active_at >= link->patience &&
         channel_doze(channel, link->reading)) {
         list_remove(&link->hot);
         bytes_trim(&channel->input, COLD_QUEUE_BYTES);
@@ -124,11 +133,11 @@ static void flush(Link *link, uint64_t patience) {
     }
 }
 
-bool links_flush(Links *links, uint64_t patience) {
+bool links_flush(Links *links) {
     bool needs_polling = false;
     list_for_each (Link, link, &links->hot, hot) {
         if (!link->closing)
-            flush(link, patience);
+            flush(link);
         needs_polling |= link->closing || !channel_has_ring(&link->channel);
     }
     return needs_polling;

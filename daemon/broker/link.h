@@ -12,6 +12,7 @@
 typedef struct {
     uv_loop_t *loop;
     List hot;
+    uint64_t spin_budget;
     uint64_t now; /* as of this turn */
 } Links;
 
@@ -36,7 +37,7 @@ struct Link {
     uv_poll_t poll;
     int watched;
     ListNode hot;
-    uint64_t active_at;
+    uint64_t active_at, patience;
     bool due, socket_ready, closing;
 };
 
@@ -54,7 +55,7 @@ Bytes *link_output(Link *link);
 bool links_serve(Links *links);
 
 /*
- * Sends what is pending, and cools the links that have been quiet for `patience`. Says whether a
- * link that is still hot depends on its socket being polled.
+ * Sends what is pending, and cools the links that have been quiet for their patience. Says whether
+ * a link that is still hot depends on its socket being polled.
  */
-bool links_flush(Links *links, uint64_t patience);
+bool links_flush(Links *links);

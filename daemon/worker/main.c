@@ -119,7 +119,7 @@ static _Noreturn void serve(Worker *worker, uint64_t spin_budget) {
             spin_renew(&spin);
         } else if (!spin_again(&spin)) {
             slots_check_health(worker);
-            uint64_t waited = monotonic_ns() - (spin.until - spin.budget);
+            uint64_t waited = monotonic_ns() - spin.since;
             uint64_t nap = MIN(MAX(waited / NAP_FRACTION, SHORTEST_NAP), LONGEST_NAP);
             wait_for_broker(worker, true,
                             worker->slots.busy_count ? &(struct timespec){0, (long)nap} : NULL);

@@ -62,7 +62,7 @@ def connect(
     device: the default for all that the connection makes, and the device of its own stream.
     on_output: receives what the domain's kernels print. It must not use the connection.
     ring: whether to move from the socket to shared memory where that is possible.
-    spin: for how many seconds a call polls before it sleeps.
+    spin: for how many seconds at most a call polls before it sleeps.
     """
     link = _native.Link(None if on_output is None else _decoding(on_output))
     path, hello = link.connect(
