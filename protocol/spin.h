@@ -7,6 +7,9 @@
 
 #include "protocol/base.h"
 
+/* A spinner does not see a hang-up. */
+#define MAX_SPIN_BUDGET SECOND
+
 typedef struct {
     uint64_t budget, patience;
     uint64_t since;

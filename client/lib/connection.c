@@ -204,8 +204,9 @@ static bool open_connection(gantry_connection *gpu, const gantry_connect_options
         return false;
     uint64_t spin_ns = spin_default_budget();
     if (options->spin_ns.type &&
-        (!gantry_encode(GANTRY_U64, options->spin_ns, &spin_ns) || spin_ns > INT64_MAX))
-        return refuse(&gpu->error, INVALID, "spin_ns must be a whole number from 0 to 2^63-1");
+        (!gantry_encode(GANTRY_U64, options->spin_ns, &spin_ns) || spin_ns > MAX_SPIN_BUDGET))
+        return refuse(&gpu->error, INVALID,
+                      "spin_ns must be a whole number from 0 to 10^9, a second");
     gpu->spin = spin_new(spin_ns);
 
     if (!(gpu->info.socket = find_socket(options->socket)) ||

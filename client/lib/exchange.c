@@ -209,6 +209,7 @@ void exchange_poll(gantry_connection *gpu, const Ticket *ticket, int64_t timeout
     receive(gpu, timeout_ns == 0 || gpu->watch.epoll >= 0);
     if (!gpu->end.code)
         channel_flush(&gpu->channel);
-    if (timeout_ns && !reached(gpu, &goal))
-        pursue(gpu, &goal);
+    /* A hang-up shows only on the socket, at which a wait that never slept has not looked. */
+    if (timeout_ns && !reached(gpu, &goal) && !pursue(gpu, &goal))
+        receive(gpu, true);
 }

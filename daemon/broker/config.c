@@ -84,7 +84,7 @@ static bool set(const Setting *setting, void *base, const char *value, Error *er
         return false;
     if (!strcmp(key, "cpu_devices") && (*place < 1 || *place > 16))
         return refuse(error, INVALID, "cpu_devices must be from 1 to 16, not %s", value);
-    if (!strcmp(key, "spin") && *place > SECOND)
+    if (!strcmp(key, "spin") && *place > MAX_SPIN_BUDGET)
         return refuse(error, INVALID, "spin must be at most 1s, not %s", value);
     if (!strcmp(key, "context_memory") && *place == UNLIMITED)
         return refuse(error, INVALID, "context_memory must be a size");

@@ -43,6 +43,9 @@ static void a_failed_connection_keeps_its_reason(void **state) {
          GANTRY_E_NOT_FOUND, "99"},
         {GANTRY_INIT(gantry_connect_options, .socket = served->socket, .spin_ns = gantry_int(-1)),
          GANTRY_E_INVALID, "spin_ns"},
+        {GANTRY_INIT(gantry_connect_options, .socket = served->socket,
+                     .spin_ns = gantry_int(1000000001)),
+         GANTRY_E_INVALID, "a second"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         gantry_connection *failed;

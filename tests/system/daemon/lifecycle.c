@@ -146,6 +146,21 @@ static void workers_die_with_the_broker_and_its_socket_is_replaced(void **state)
     assert_int_equal(read_int(gpu, new_ints(gpu, NULL, 1)), 0);
 }
 
+static void a_client_that_only_ever_spins_learns_of_a_dead_daemon(void **state) {
+    gantry_ticket ticket;
+    gantry_disconnect(gpu);
+    gpu =
+        daemon_connect(own, GANTRY_OPTIONS(gantry_connect_options, .spin_ns = gantry_int(1000000)));
+    kill(own->pid, SIGSTOP);
+    eventually(is_stopped(own->pid));
+    assert_ok(gantry_sync(gpu, WORK(.ticket = &ticket)));
+    kill(own->pid, SIGKILL);
+    waitpid(own->pid, NULL, 0);
+    eventually(gantry_wait(gpu, ticket, 10000));
+    assert_refused(gantry_finish(gpu, ticket), DISCONNECTED, "lost the connection");
+    daemon_restart(own);
+}
+
 #define own_test(test, config) \
     cmocka_unit_test_prestate_setup_teardown(test, start_own, stop_own, config)
 
@@ -157,6 +172,7 @@ int main(void) {
         own_test(stopping_does_not_wait_for_ever, "[daemon]\nstop_wait = 100ms\n"),
         own_test(an_idle_worker_is_stopped_until_it_is_needed, "[daemon]\nlinger = 20ms\n"),
         own_test(workers_die_with_the_broker_and_its_socket_is_replaced, "[daemon]\nlinger = 0\n"),
+        own_test(a_client_that_only_ever_spins_learns_of_a_dead_daemon, NULL),
     };
     return cmocka_run_group_tests_name("lifecycle", tests, NULL, NULL);
 }
