@@ -8,15 +8,13 @@
 #include "daemon/worker/worker.h"
 #include "protocol/spin.h"
 
-/* Nothing wakes a worker when a kernel ends, so it naps, for a fraction of the time waited so far.
- */
+/* Nothing wakes a worker when a kernel ends, so it naps for a fraction of the time so far. */
 #define SHORTEST_NAP (10 * MICROSECOND)
 #define LONGEST_NAP MILLISECOND
 #define NAP_FRACTION 16
 
 enum {
-    /* A report costs a tenth of a launch, and a broker that sends commands sees the markers itself.
-     */
+    /* Reports can wait so long, since a broker that is sending commands sees the markers itself. */
     COMMANDS_A_TURN = 8
 };
 

@@ -10,6 +10,8 @@
 
 extern const char builtins_fatbin[];
 __asm__(".pushsection .rodata\n"
+        ".globl builtins_fatbin\n"
+        ".hidden builtins_fatbin\n"
         ".balign 16\n"
         "builtins_fatbin: .incbin \"" BUILTINS_FATBIN "\"\n"
         ".popsection");

@@ -1,15 +1,14 @@
 #include "daemon/worker/shuttles.h"
 
 enum {
-    /* Changing a shuttle's kernel costs more than a ride saves, so only one miss in so many does.
-     */
+    /* Changing a shuttle's kernel costs more than a ride saves, so most misses change none. */
     MISSES_A_CHANGE = 16
 };
 
 bool shuttles_init(Shuttles *shuttles, CUfunction nothing, Error *error) {
     const char *doing = "making graphs for launches";
     shuttles->parked = (CUDA_KERNEL_NODE_PARAMS){nothing, 1, 1, 1, 1, 1, 1, .extra = NULL};
-    CUgraph graph;
+    CUgraph graph; /* kept for good, since the node is its own */
     if (!driver_check(cu.GraphCreate(&graph, 0), doing, error) ||
         !driver_check(cu.GraphAddKernelNode(&shuttles->node, graph, NULL, 0, &shuttles->parked),
                       doing, error))

@@ -30,7 +30,7 @@ def speed_ratio(measure: Measure) -> float:
 
 def has_ratio(measure: Measure) -> bool:
     target = measure.get("target", {})
-    return bool(target.get("time_ratio") or target.get("speed_ratio"))
+    return "against" in measure and not (target.get("p50_ns") or target.get("p99_ns"))
 
 
 def verdict(measure: Measure, target: str) -> str:
@@ -41,10 +41,10 @@ def ratio_row(measure: Measure) -> str:
     most, least = measure["target"].get("time_ratio"), measure["target"].get("speed_ratio")
     ratio = speed_ratio(measure)
     result = f"{1 / ratio:.3g}x the time" if most else f"{ratio:.3g}x the speed"
-    target = verdict(measure, f"at most {most:g}x" if most else f"at least {least:g}x")
+    target = f"at most {most:g}x" if most else f"at least {least:g}x" if least else ""
     return (
         f"| {measure['name']} | {percentiles(measure['gantry'])} | {measure['against']} "
-        f"| {percentiles(measure['baseline'])} | {result} | {target} |"
+        f"| {percentiles(measure['baseline'])} | {result} | {verdict(measure, target)} |"
     )
 
 

@@ -198,8 +198,7 @@ static bool is_busy(const Context *context) {
            (context->state != CONTEXT_SERVING && context->state != CONTEXT_DORMANT);
 }
 
-/* Pauses it after `linger`, and ends it after `idle`. Says how long it is until the next of those.
- */
+/* Pauses it after `linger` and ends it after `idle`. Says how long until the next of those. */
 static uint64_t review_idle_worker(Context *context) {
     const Config *config = context_config(context);
     uint64_t waited = context_now(context) - context->touched_at;

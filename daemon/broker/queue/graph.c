@@ -92,9 +92,11 @@ Graph *graph_new(Context *context, size_t step_count, Error *error) {
 static void graph_deinit(Object *object) {
     Graph *graph = (Graph *)object;
     Context *context = graph->context;
-    if (graph->defined_in == context->generation)
+    if (graph->defined_in == context->generation) {
         RECORD_APPEND(process_commands(context->worker), COMMAND_DROP_GRAPH,
                       &(GraphRecord){.graph = graph->id});
+        context_touch(context);
+    }
     for (size_t i = 0; i < graph->step_count; i++)
         task_deinit(&graph->steps[i].task);
     free(graph->steps);

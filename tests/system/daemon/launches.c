@@ -134,12 +134,41 @@ static void a_module_that_is_loaded_again_runs_its_own_kernels(void **state) {
     }
 }
 
+static void count_lines(void *lines, const char *text, size_t length, uint64_t dropped) {
+    for (size_t i = 0; i < length; i++)
+        *(int *)lines += text[i] == '\n';
+}
+
+static void a_kernel_that_is_a_habit_still_prints_before_its_reply(void **state) {
+    int lines = 0;
+    gantry_connection *listener =
+        daemon_connect(served, GANTRY_OPTIONS(gantry_connect_options, .on_output = count_lines,
+                                              .context = &lines));
+    load_as(listener, "k", STATEFUL);
+    for (int count = 1; count <= HABIT; count++) {
+        assert_ok_on(listener, gantry_launch(listener, ONE_THREAD("greet", I32(count)), NULL));
+        assert_int_equal(lines, count);
+    }
+    gantry_disconnect(listener);
+}
+
+static void a_kernel_that_is_a_habit_can_still_be_blamed(void **state) {
+    gantry_view place = new_ints(gpu, NULL, 1);
+    load_as(gpu, "k", KERNELS);
+    for (int value = 1; value <= HABIT; value++)
+        assert_ok(gantry_launch(gpu, ONE_THREAD("store", gantry_pointer(place), I32(value)), NULL));
+    assert_refused(gantry_launch(gpu, ONE_THREAD("store", U64(8), I32(0)), NULL), FAULT, "store");
+    assert_int_equal(read_int(gpu, place), HABIT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         system_test(queued_launches_keep_their_own_kernels_and_shapes),
         system_test(no_launch_waits_for_another_streams_kernel),
         system_test(a_deep_stack_may_follow_shallow_ones),
         system_test(a_module_that_is_loaded_again_runs_its_own_kernels),
+        system_test(a_kernel_that_is_a_habit_still_prints_before_its_reply),
+        system_test(a_kernel_that_is_a_habit_can_still_be_blamed),
     };
     return run_system_tests("launches", tests, "[default]\nclient_queued = 2000\n");
 }
