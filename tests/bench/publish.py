@@ -62,7 +62,7 @@ def service_row(measure: Measure) -> str:
 
 def figure_row(measure: Measure) -> str:
     target = verdict(measure, f"under {measure['most']:g}")
-    return f"| {measure['name']} | {measure['value']:.2g} {measure['unit']} | {target} |"
+    return f"| {measure['name']} | {round(measure['value'], 3):.2g} {measure['unit']} | {target} |"
 
 
 def table(headings: str, rows: list[str]) -> str:
