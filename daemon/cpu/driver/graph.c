@@ -79,7 +79,7 @@ static CUresult replace_with_launch(Operations *operations, const CUDA_KERNEL_NO
                              .sharedMemBytes = node->sharedMemBytes};
     Operations launch = STAILQ_HEAD_INITIALIZER(launch);
     Operation operation;
-    const void *parameters;
+    const void *parameters = NULL;
     CUresult result = launch_prepare(&config, node->func, node->kernelParams, node->extra,
                                      &operation, &parameters);
     if (result != CUDA_SUCCESS)

@@ -133,7 +133,7 @@ CUresult launch_prepare(const CUlaunchConfig *config, CUfunction kernel, void **
 static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
                               void **extra) {
     Operation operation;
-    const void *parameters;
+    const void *parameters = NULL;
     return launch_prepare(config, kernel, arguments, extra, &operation, &parameters)
                ?: stream_submit(config->hStream, &operation, parameters);
 }
