@@ -83,7 +83,8 @@ static void obey(Worker *worker, const void *command) {
 }
 
 static const Record *first_command(const Bytes *input) {
-    return record_next(&(Text){bytes_data(input), bytes_length(input)});
+    Text commands = bytes_text(input);
+    return record_next(&commands);
 }
 
 static bool obey_some(Worker *worker) {

@@ -185,10 +185,8 @@ uint64_t devices_review(Broker *broker) {
 
 Process *device_take_worker(Device *device, const ProcessOwner *owner, Error *error) {
     Process *worker = device->spare ?: process_start(device, owner, error);
-    if (worker) {
+    if (worker)
         worker->owner = owner;
-        process_resume(worker);
-    }
     device->spare = NULL;
     device->spare_due = device->broker->links.now + SPARE_DELAY;
     broker_review_soon(device->broker);

@@ -28,14 +28,10 @@ void process_pause(Process *process) {
     process->paused = true;
 }
 
-void process_resume(Process *process) {
+Bytes *process_commands(Process *process) {
     if (process->paused)
         uv_process_kill(&process->child, SIGCONT);
     process->paused = false;
-}
-
-Bytes *process_commands(Process *process) {
-    process_resume(process);
     return link_output(&process->link);
 }
 

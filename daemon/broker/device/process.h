@@ -41,7 +41,6 @@ Process *process_start(Device *device, const ProcessOwner *owner, Error *error);
 
 /* The driver's threads never quite sleep, so an idle worker is stopped until its next command. */
 void process_pause(Process *process);
-void process_resume(Process *process);
 
 /* What is appended here is sent at the end of this turn. */
 Bytes *process_commands(Process *process);
