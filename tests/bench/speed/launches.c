@@ -21,7 +21,7 @@ enum {
 #define FOUR(prefix) prefix "0", prefix "1", prefix "2", prefix "3"
 #define SIXTEEN(prefix) FOUR(prefix "0"), FOUR(prefix "1"), FOUR(prefix "2"), FOUR(prefix "3")
 
-/* So many that a worker seldom has a graph ready for the next: its worst case. */
+/* So many that a worker seldom has a graph ready for the next. */
 static const char *const in_turn[] = {SIXTEEN("count_0"), SIXTEEN("count_1"), SIXTEEN("count_2"),
                                       SIXTEEN("count_3")};
 
