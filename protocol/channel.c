@@ -142,6 +142,11 @@ static bool send_wakeup(Channel *channel) {
     return write_socket(channel, "", 1);
 }
 
+void channel_rouse(Channel *channel) {
+    if (ring_claim_wakeup(&channel->ring, RING_DATA))
+        send_wakeup(channel);
+}
+
 bool channel_receive(Channel *channel, bool socket_ready) {
     bool by_ring = channel_has_ring(channel);
     if (by_ring && socket_ready)
@@ -197,8 +202,8 @@ static void flush_to_ring(Channel *channel) {
     Bytes *output = &channel->output;
     size_t written = ring_write(&channel->ring, bytes_data(output), bytes_length(output));
     bytes_consume(output, written);
-    if (written && ring_claim_wakeup(&channel->ring, RING_DATA))
-        send_wakeup(channel);
+    if (written)
+        channel_rouse(channel);
 }
 
 static void flush_to_socket(Channel *channel) {

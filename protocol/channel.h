@@ -67,5 +67,8 @@ bool channel_wants_writable(const Channel *channel);
  */
 bool channel_doze(Channel *channel, bool reading);
 
+/* With a ring: wakes the peer if it sleeps for want of input, although there is none. */
+void channel_rouse(Channel *channel);
+
 /* Call after sleeping, to spare the peer its wake-ups. */
 void channel_wake(Channel *channel);

@@ -134,10 +134,18 @@ static void close_bracket(Worker *worker, Bracket *bracket, WorkReport report) {
     }
 }
 
+/* The driver's errors are sticky, so any stream tells of a fault. */
+static CUresult ask_for_fault(const Slot *slot) {
+    CUresult result = cu.StreamQuery(slot->stream);
+    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
+}
+
 static bool report_slot(Worker *worker, Slot *slot) {
     /* A stray kernel can write the word too. */
     uint64_t ended = *slot->word;
     if (ended <= slot->ended || ended > slot->marked)
+        return false;
+    if (worker->device.ready.device.is_under_mps && ask_for_fault(slot) != CUDA_SUCCESS)
         return false;
 
     WorkReport report = {.slot = (uint32_t)(slot - worker->slots.all)};
@@ -162,9 +170,6 @@ bool slots_report(Worker *worker) {
 }
 
 void slots_check_health(Worker *worker) {
-    if (worker->slots.busy_count == 0)
-        return;
-    CUresult result = cu.StreamQuery(worker->slots.busy[0]->stream);
-    if (result != CUDA_ERROR_NOT_READY)
-        insist(worker, result, "waiting for work");
+    if (worker->slots.busy_count)
+        insist(worker, ask_for_fault(worker->slots.busy[0]), "waiting for work");
 }

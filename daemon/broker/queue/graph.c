@@ -6,6 +6,33 @@ enum {
     BYTES_AN_OBJECT = 512
 };
 
+/* Building */
+
+static bool is_built(const Graph *graph) {
+    return graph->defined_in == graph->seat->generation;
+}
+
+/* Builds it, or updates what has been built. */
+static void define(Graph *graph, const Script *script) {
+    if (is_built(graph) && graph->defined_script == script->id)
+        return;
+    graph->defined_in = graph->seat->generation;
+    graph->defined_script = script->id;
+    Bytes *out = worker_commands(graph->seat->worker);
+    size_t start = RECORD_BEGIN(out, COMMAND_DEFINE_GRAPH, &(GraphRecord){.graph = graph->id});
+    bytes_append(out, bytes_data(&script->steps), bytes_length(&script->steps));
+    record_end(out, start);
+}
+
+static void on_idle(Waiter *builder, Failure *failure) {
+    (void)failure;
+    Graph *graph = CONTAINER_OF(builder, Graph, builder);
+    /* The work may have ended because the worker did. */
+    if (graph->seat->worker)
+        define(graph, graph->latest);
+    waiters_wake(&graph->waiters, NULL);
+}
+
 /* Drafts */
 
 static uint64_t blank_footprint(const Graph *graph) {
@@ -29,6 +56,7 @@ Graph *graph_new(Catalog *catalog, Heap *heap, size_t step_count, Error *error) 
     graph->heap = heap;
     graph->seat = heap->seat;
     graph->id = seat_new_id(heap->seat);
+    graph->builder.wake = on_idle;
     list_init(&graph->waiters);
     if (!make_steps(graph, step_count, error)) {
         object_unref(graph);
@@ -62,7 +90,8 @@ void graph_restart(Graph *graph) {
 static void graph_deinit(Object *object) {
     Graph *graph = (Graph *)object;
     Seat *seat = graph->seat;
-    if (graph->defined_in == seat->generation) {
+    list_remove(&graph->builder.node);
+    if (is_built(graph)) {
         RECORD_APPEND(worker_commands(seat->worker), COMMAND_DROP_GRAPH,
                       &(GraphRecord){.graph = graph->id});
         seat_touch(seat);
@@ -149,18 +178,21 @@ bool graph_ready(Graph *graph, const void *stream, Setback *setback) {
     bool may_follow = !graph->staged && graph->replaying_on == stream;
     if (graph->in_flight && !may_follow)
         return wait_for(setback, &graph->waiters);
-    if (graph->defined_in == graph->seat->generation)
+    if (is_built(graph))
         return true;
     for (size_t i = 0; i < graph->step_count; i++) {
         Program *program = graph->steps[i].task.program;
         if (program && !program_ready(program, setback))
             return false;
     }
-    return true;
+    Chores *chores = &graph->seat->chores;
+    if (!chores->has_work || graph->step_count <= MAX_UNROLLED_STEPS)
+        return true;
+    chores_await_idle(chores, &graph->builder, false);
+    return wait_for(setback, &graph->waiters);
 }
 
-void graph_begin_replay(Graph *graph, const Script *script, const void *stream) {
-    const Seat *seat = graph->seat;
+bool graph_begin_replay(Graph *graph, const Script *script, const void *stream, bool is_alone) {
     graph->in_flight++;
     graph->replaying_on = stream;
     for (size_t i = 0; i < graph->step_count; i++) {
@@ -169,14 +201,11 @@ void graph_begin_replay(Graph *graph, const Script *script, const void *stream) 
             task->kernel->usage.launches += task->launches;
     }
 
-    if (graph->defined_in == seat->generation && graph->defined_script == script->id)
-        return;
-    graph->defined_in = seat->generation;
-    graph->defined_script = script->id;
-    Bytes *out = worker_commands(seat->worker);
-    size_t start = RECORD_BEGIN(out, COMMAND_DEFINE_GRAPH, &(GraphRecord){.graph = graph->id});
-    bytes_append(out, bytes_data(&script->steps), bytes_length(&script->steps));
-    record_end(out, start);
+    if (is_built(graph) || is_alone)
+        define(graph, script);
+    else
+        chores_await_idle(&graph->seat->chores, &graph->builder, true);
+    return is_built(graph);
 }
 
 void graph_end_replay(Graph *graph) {

@@ -1,13 +1,19 @@
 /*
  * Tasks that are planned once and replayed as one. A graph is first a *draft*, whose tasks are
  * being planned, and then *finished*: it has a script, which keeps what the tasks use alive.
+ *
+ * To *build* it, the driver may wait for every running kernel and hold up all launches meanwhile.
+ * So that is left for a moment when the worker has no work. Until then a replay is *unrolled*: the
+ * worker launches its steps one by one. A graph that is too long for that waits.
  */
 #pragma once
 
 #include "daemon/broker/queue/script.h"
 
 enum {
-    MAX_GRAPH_STEPS = 4096
+    MAX_GRAPH_STEPS = 4096,
+    /* With more, the driver might block the worker until it has room for their launches. */
+    MAX_UNROLLED_STEPS = 256,
 };
 
 typedef struct {
@@ -37,6 +43,7 @@ typedef struct {
     uint64_t data_bytes, reply_bytes; /* as of a task */
 
     uint64_t defined_in, defined_script; /* the generation of the worker that has which */
+    Waiter builder;
     size_t in_flight;
     const void *replaying_on; /* the stream of those replays */
     Waiters waiters;
@@ -59,8 +66,11 @@ bool graph_finish(Graph *graph, Error *error);
 /* Whether a replay on this stream can go to the worker now; if not, sees to that. */
 bool graph_ready(Graph *graph, const void *stream, Setback *setback);
 
-/* Sends the worker the script, unless it has it already, and counts the launches. */
-void graph_begin_replay(Graph *graph, const Script *script, const void *stream);
+/*
+ * Counts the launches, and sends the worker the script unless it has it already. False if the
+ * replay has to be unrolled, because it is not `alone` in the worker.
+ */
+bool graph_begin_replay(Graph *graph, const Script *script, const void *stream, bool is_alone);
 void graph_end_replay(Graph *graph);
 
 /* As for a task. */

@@ -67,10 +67,12 @@ static bool replay_ready(Work *work, Setback *setback) {
 }
 
 static void submit_replay(Work *work) {
-    /* The next replay waits for this one's results to be read, so its end must not be put off. */
-    if (work->graph->staged)
+    const Stream *stream = work->stream;
+    bool is_alone = stream->scheduler->active_count == 1 && stream->window_count == 0;
+    work->is_unrolled = !graph_begin_replay(work->graph, work->script, stream, is_alone);
+    /* Later work waits for the end of these, so that must not be put off. */
+    if (work->graph->staged || work->is_unrolled)
         work->flags |= WORK_AWAITED;
-    graph_begin_replay(work->graph, work->script, work->stream);
 }
 
 static void conclude_replay(Work *work) {

@@ -60,6 +60,7 @@ typedef struct {
     Waiters slot_freed;
     Slot slots[SLOT_COUNT];
     bool has_blocked_work; /* it has ended on the device, but cannot be finished yet */
+    bool has_news;         /* a marker has moved, and the worker may be napping */
     uint64_t sampled_at;
 } Scheduler;
 

@@ -60,6 +60,9 @@ bool window_has_room(const Stream *stream) {
     /* A sync goes last, since it may clear a failure that the worker would still skip work for. */
     if (last->kind->answers_for_stream)
         return false;
+    /* So does an unrolled replay, which fills much of the driver's queue by itself. */
+    if (last->is_unrolled)
+        return false;
     if (stream->window_count >= SLOT_WINDOW || stream->window_bytes >= WINDOW_BYTES)
         return false;
     /* While slots are short, windows are left to run dry, so that the slots go round. */
@@ -112,7 +115,8 @@ static void send_command(const Work *work, bool is_fresh) {
     };
     Bytes *out = worker_commands(scheduler->seat->worker);
     size_t start = RECORD_BEGIN(out, COMMAND_WORK, &command);
-    bytes_append(out, bytes_data(&work->task.steps), bytes_length(&work->task.steps));
+    const Bytes *steps = work->is_unrolled ? &work->script->steps : &work->task.steps;
+    bytes_append(out, bytes_data(steps), bytes_length(steps));
     record_end(out, start);
 }
 
@@ -211,16 +215,11 @@ void windows_empty(Scheduler *scheduler) {
     memset(scheduler->slots, 0, sizeof scheduler->slots);
 }
 
-/* The latest work that the marker shows to have ended, and of which the worker has no more to say.
- */
-static uint64_t read_marker(const Stream *stream, const Worker *worker) {
-    uint64_t ended = worker->markers[stream_slot_index(stream)].ended;
-    /* A stray kernel can write a marker too. */
-    if (ended > stream->slot->sequence)
-        return 0;
+/* The latest work that a marker shows to have ended, and of which the worker has no more to say. */
+static uint64_t latest_known(const Stream *stream, uint64_t marked) {
     uint64_t latest = 0;
     list_for_each (Work, work, &stream->window, in_stream) {
-        if (work->sequence > ended || work->flags & (WORK_TIMED | WORK_PRINTS))
+        if (work->sequence > marked || work->flags & (WORK_TIMED | WORK_PRINTS))
             break;
         latest = work->sequence;
     }
@@ -229,11 +228,21 @@ static uint64_t read_marker(const Stream *stream, const Worker *worker) {
 
 bool windows_poll(Scheduler *scheduler) {
     Worker *worker = scheduler->seat->worker;
+    /* A turn after the reply, so that its client wakes first. The next request finds both awake. */
+    if (scheduler->has_news)
+        worker_rouse(worker);
+    scheduler->has_news = false;
+
     bool any = false;
     list_for_each (Stream, stream, &scheduler->active, in_active) {
         const Work *last = list_last(Work, &stream->window, in_stream);
         worker->link.is_awaited |= (last->flags & WORK_AWAITED) != 0;
-        uint64_t latest = read_marker(stream, worker);
+        uint64_t marked = worker->markers[stream_slot_index(stream)].ended;
+        /* A stray kernel can write a marker too. */
+        if (marked <= stream->ended || marked > stream->slot->sequence)
+            continue;
+        uint64_t latest = worker->is_under_mps ? 0 : latest_known(stream, marked);
+        scheduler->has_news |= marked >= list_first(Work, &stream->window, in_stream)->sequence;
         /* A report that the work failed would have been sent before its marker was written. */
         if (latest <= stream->ended || !worker_is_heard(worker))
             continue;

@@ -54,7 +54,8 @@ struct Work {
     /* Of some kinds. */
     Graph *graph;
     Script *script;
-    Event *event; /* borrowed, until the work is accepted */
+    bool is_unrolled; /* see graph.h */
+    Event *event;     /* borrowed, until the work is accepted */
     Milestone *milestone;
 
     /* Of work that has branches, and of a branch; see fan.h. */

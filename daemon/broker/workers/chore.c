@@ -27,6 +27,7 @@ void chores_init(Chores *chores, Clock *clock) {
     *chores = (Chores){.clock = clock};
     list_init(&chores->sent);
     list_init(&chores->held_work);
+    list_init(&chores->idle);
     for (Lane lane = 0; lane < LANE_COUNT; lane++)
         list_init(&chores->waiting[lane]);
 }
@@ -92,8 +93,17 @@ void chores_add(Chores *chores, Chore *chore, const ChoreOrder *order) {
 
 void chores_note_work(Chores *chores, bool has_work) {
     chores->has_work = has_work;
-    if (!has_work)
-        send_chores(chores);
+    if (has_work)
+        return;
+    chores->idle_needed_since = 0;
+    waiters_wake(&chores->idle, NULL);
+    send_chores(chores);
+}
+
+void chores_await_idle(Chores *chores, Waiter *waiter, bool patient) {
+    list_append(&chores->idle, &waiter->node);
+    if (!patient && !chores->idle_needed_since)
+        chores->idle_needed_since = chores->clock->now;
 }
 
 /* Ending */
@@ -213,6 +223,9 @@ bool chores_are_awaited(const Chores *chores) {
 }
 
 static bool needs_draining(const Chores *chores, uint64_t drain_wait, bool hurried) {
+    uint64_t since = chores->idle_needed_since;
+    if (since && !list_is_empty(&chores->idle) && clock_since(chores->clock, since) >= drain_wait)
+        return true;
     list_for_each (Chore, chore, &chores->waiting[LANE_IDLE], node) {
         const ChoreOrder *order = &chore->order;
         bool is_wanted = !order->patient || (hurried && order->type == CHORE_UNPIN);

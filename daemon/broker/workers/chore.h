@@ -67,6 +67,8 @@ typedef struct {
 
     bool has_work;     /* the worker has; see chores_note_work */
     Waiters held_work; /* streams that chores_hold_work keeps out */
+    Waiters idle;      /* see chores_await_idle */
+    uint64_t idle_needed_since;
     bool draining;
     uint64_t batch_began, yielded_at; /* of the idle lane */
 } Chores;
@@ -89,6 +91,9 @@ void chore_withdraw(Chore *chore);
 
 /* Call it when the worker gets its first work, and when its last has ended. */
 void chores_note_work(Chores *chores, bool has_work);
+
+/* Wakes the waiter when the work has ended. Unless it is `patient`, that is worth draining for. */
+void chores_await_idle(Chores *chores, Waiter *waiter, bool patient);
 
 /* Whether work must stay out of the worker for the sake of a chore. */
 static inline bool chores_hold_work(const Chores *chores) {

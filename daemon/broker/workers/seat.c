@@ -120,6 +120,7 @@ static Failure *account_for_loss(Seat *seat, const Error *why) {
 }
 
 static void lose_worker(Seat *seat, const Error *death) {
+    const Worker *worker = seat->worker;
     bool stopped = seat->stopped;
     const Error *why = stopped ? &seat->stopped_for : death;
     const Error *module_suspicion = suspects_module(seat, why) ? why : NULL;
@@ -133,7 +134,7 @@ static void lose_worker(Seat *seat, const Error *death) {
     seat->frozen_since = seat->silent_since = 0;
     seat->generation++;
     chores_abort(&seat->chores, module_suspicion);
-    seat->hooks->lost(seat, why, stopped);
+    seat->hooks->lost(seat, worker, why, stopped);
     waiters_wake(&seat->serving, start_failure);
     clock_review_soon(seat->clock);
 }
@@ -347,7 +348,7 @@ const char *seat_problem(const Seat *seat) {
         return "new work is held back until a running kernel ends, to change the domain's overlap "
                "or its share";
     if (seat->chores.draining && seat->chores.has_work)
-        return "new work is held back until a running kernel ends, to load a module or unpin "
-               "memory";
+        return "new work is held back until a running kernel ends, to load a module, unpin "
+               "memory or build a graph";
     return has_just_failed(seat) ? seat->start_failure->error.message : NULL;
 }

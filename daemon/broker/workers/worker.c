@@ -93,6 +93,11 @@ void worker_wire_doorbell(Worker *worker, const Link *client) {
     epoll_ctl(worker->doorbell, EPOLL_CTL_ADD, client->channel.socket, &rings);
 }
 
+void worker_rouse(Worker *worker) {
+    if (worker->spawner->config->spin)
+        channel_rouse(&worker->link.channel);
+}
+
 /* What it prints */
 
 void worker_read_output(Worker *worker) {
@@ -135,6 +140,9 @@ static bool hear(Worker *worker, const Record *report) {
         hear_last_words(worker, (const void *)report);
         return true;
     }
+    /* Once the server has been asked to cut its kernels short, their ends prove nothing. */
+    if (report->type == REPORT_PROGRESS && worker->client.halting_since)
+        return true;
     if (worker->ready)
         return worker->hooks->report(worker, report);
     if (report->type != REPORT_READY || report->size != sizeof(Ready))
@@ -146,6 +154,7 @@ static bool hear(Worker *worker, const Record *report) {
         return true;
     }
     worker->ready = true;
+    worker->is_under_mps = ready->device.is_under_mps;
     worker->hooks->ready(worker, ready);
     return true;
 }

@@ -72,6 +72,7 @@ struct Worker {
     Placement placement;
     MpsClient client; /* if it overlaps */
     bool ready;
+    bool is_under_mps; /* the daemon's own server, or somebody else's */
     const Marker *markers;
 
     bool paused; /* by the broker */
@@ -139,6 +140,9 @@ static inline bool worker_is_dying(const Worker *worker) {
  * the worker learns only that something has come.
  */
 void worker_wire_doorbell(Worker *worker, const Link *client);
+
+/* Ends its nap, unless workers do not spin. */
+void worker_rouse(Worker *worker);
 
 /* Hands its holder what it has printed so far. */
 void worker_read_output(Worker *worker);

@@ -247,6 +247,46 @@ static void a_graph_replays_every_kind_of_step(void **state) {
     }
 }
 
+static gantry_handle new_counting_graph(gantry_view counter, size_t count) {
+    gantry_step steps[count];
+    const gantry_launch_options *add = ONE_THREAD("add", gantry_pointer(counter), I32(1), I32(1));
+    for (size_t i = 0; i < count; i++)
+        steps[i] = (gantry_step){GANTRY_STEP_LAUNCH, .launch = add};
+    return new_graph(steps, count);
+}
+
+/* To build one graph in some dozens, the driver would wait for the gate. */
+static void a_first_replay_waits_for_no_other_stream(void **state) {
+    gantry_view counter = new_ints(gpu, NULL, 1);
+    gantry_handle graphs[100];
+    Gate gate = gate_close(gpu, WORK(.stream = new_stream()));
+    for (size_t i = 0; i < 100; i++) {
+        graphs[i] = new_counting_graph(counter, i ? 1 : 256);
+        assert_ok(gantry_replay(gpu, graphs[i], NULL, 0, FORGET));
+    }
+    assert_int_equal(read_int(gpu, counter), 355);
+    assert_ok(gantry_release(gpu, graphs[99]));
+    assert_int_equal(gantry_wait(gpu, gate.ticket, 0), 0);
+    gate_open(gpu, gate);
+
+    for (size_t i = 0; i < 99; i++)
+        assert_ok(gantry_replay(gpu, graphs[i], NULL, 0, FORGET));
+    assert_int_equal(read_int(gpu, counter), 355 + 354);
+}
+
+static void a_long_graph_waits_to_be_built_and_holds_up_nobody(void **state) {
+    gantry_view counter = new_ints(gpu, NULL, 1);
+    gantry_handle graph = new_counting_graph(counter, 257);
+    gantry_ticket replay;
+    Gate gate = gate_close(gpu, WORK(.stream = new_stream()));
+    assert_ok(gantry_replay(gpu, graph, NULL, 0, WORK(.stream = new_stream(), .ticket = &replay)));
+    assert_int_equal(read_int(gpu, counter), 0);
+    assert_int_equal(gantry_wait(gpu, gate.ticket, 0), 0);
+    gate_open(gpu, gate);
+    assert_ok(gantry_finish(gpu, replay));
+    assert_int_equal(read_int(gpu, counter), 257);
+}
+
 static void a_change_holds_from_its_own_replay_on(void **state) {
     gantry_view other = vector_of(GANTRY_I64, 1, NULL);
     const gantry_step steps[] = {{GANTRY_STEP_LAUNCH, .launch = APPEND(1)},
@@ -298,6 +338,8 @@ int main(void) {
         stream_test(a_load_waits_for_a_running_kernel_and_nobody_for_the_load),
         stream_test(timed_launches_among_plain_ones_all_have_their_time),
         stream_test(a_graph_replays_every_kind_of_step),
+        stream_test(a_first_replay_waits_for_no_other_stream),
+        stream_test(a_long_graph_waits_to_be_built_and_holds_up_nobody),
         stream_test(a_change_holds_from_its_own_replay_on),
         stream_test(a_graph_is_checked_when_it_is_made),
     };

@@ -8,7 +8,8 @@
  *   PRETEND_FULL=1         no device has room for another context
  *   PRETEND_ZERO=N         attribute number N is 0
  *
- * Like NVIDIA's, it opens its compiler by name when it first needs it.
+ * Like NVIDIA's, it opens its compiler by name when it first needs it. To build a graph it waits
+ * for every stream, which NVIDIA's does now and then.
  */
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
@@ -70,6 +71,23 @@ static CUresult load_library(CUlibrary *library, const void *image, CUjit_option
         return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
     return CPU_DEVICE(LibraryLoadData, 12000)(library, image, options, values, count, own_options,
                                               own_values, own_count);
+}
+
+/* A worker makes all its streams, and builds all its graphs, on one thread. */
+static CUstream streams[1024];
+static size_t stream_count;
+
+static CUresult create_stream(CUstream *stream, unsigned flags, int priority) {
+    CUresult result = CPU_DEVICE(StreamCreateWithPriority, 5050)(stream, flags, priority);
+    if (result == CUDA_SUCCESS)
+        streams[stream_count++] = *stream;
+    return result;
+}
+
+static CUresult build_graph(CUgraphExec *built, CUgraph graph, unsigned long long flags) {
+    for (size_t i = 0; i < stream_count; i++)
+        CPU_DEVICE(StreamSynchronize, 2000)(streams[i]);
+    return CPU_DEVICE(GraphInstantiateWithFlags, 11040)(built, graph, flags);
 }
 
 /* Under WSL the device gets a second mapping of pinned memory, and may use only that. */
@@ -153,6 +171,8 @@ cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t 
         {"cuDeviceGetAttribute", get_attribute, false},
         {"cuDevicePrimaryCtxRetain", retain_context, false},
         {"cuLibraryLoadData", load_library, false},
+        {"cuStreamCreateWithPriority", create_stream, false},
+        {"cuGraphInstantiateWithFlags", build_graph, false},
         {"cuMemHostRegister", pin, true},
         {"cuMemHostUnregister", unpin, true},
         {"cuMemHostGetDevicePointer", get_device_pointer, true},

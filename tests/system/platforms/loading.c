@@ -62,10 +62,38 @@ static void no_first_use_waits_for_a_running_kernel(void **state) {
     gantry_disconnect(client);
 }
 
+static void a_long_graph_is_built_although_its_domain_is_never_idle(void **state) {
+    gantry_connection *busy = join("restless"), *client = join("restless");
+    gantry_step steps[257];
+    const gantry_launch_options *empty = ONE_THREAD("empty");
+    for (size_t i = 0; i < 257; i++)
+        steps[i] = (gantry_step){GANTRY_STEP_LAUNCH, .launch = empty};
+    gantry_handle graph;
+    const gantry_graph_options *options =
+        GANTRY_OPTIONS(gantry_graph_options, .steps = steps, .step_count = 257);
+    assert_ok_on(client, gantry_graph(client, options, &graph));
+
+    /* Each kernel is sent before the one ahead of it has ended. */
+    gantry_ticket replay, ahead, next;
+    const gantry_launch_options *spin = ONE_THREAD("spin", U64(100 * (uint64_t)MILLISECONDS));
+    assert_ok_on(busy, gantry_launch(busy, spin, WORK(.ticket = &ahead)));
+    assert_ok_on(client, gantry_replay(client, graph, NULL, 0, WORK(.ticket = &replay)));
+    for (int round = 0; round < 100 && !gantry_wait(client, replay, 0); round++, ahead = next) {
+        assert_ok_on(busy, gantry_launch(busy, spin, WORK(.ticket = &next)));
+        assert_ok_on(busy, gantry_finish(busy, ahead));
+    }
+    assert_true(gantry_wait(client, replay, 0));
+    assert_ok_on(client, gantry_finish(client, replay));
+    assert_ok_on(busy, gantry_finish(busy, ahead));
+    gantry_disconnect(client);
+    gantry_disconnect(busy);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         system_test(ptx_costs_what_its_cubin_does),
         system_test(no_first_use_waits_for_a_running_kernel),
+        system_test(a_long_graph_is_built_although_its_domain_is_never_idle),
     };
     return run_system_tests("loading", tests, NULL);
 }

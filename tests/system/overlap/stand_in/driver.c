@@ -44,6 +44,32 @@ static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice
     return result;
 }
 
+/* After an assertion or terminate_client, the GPU goes on to the words that were to be written. */
+static struct {
+    _Atomic uint64_t *_Atomic word;
+    _Atomic uint64_t value;
+} owed[128];
+
+static CUresult write_word(CUstream stream, CUdeviceptr word, cuuint64_t value, unsigned flags) {
+    /* A worker's markers are 64 bytes apart. */
+    owed[word / 64 % 128].value = value;
+    owed[word / 64 % 128].word = (void *)word;
+    return CPU_DEVICE(StreamWriteValue64, 11070)(stream, word, value, flags);
+}
+
+static void write_owed_words(void) {
+    for (size_t i = 0; i < 128; i++)
+        if (owed[i].word)
+            *owed[i].word = owed[i].value;
+}
+
+static CUresult query_stream(CUstream stream) {
+    CUresult result = CPU_DEVICE(StreamQuery, 2000)(stream);
+    if (result == CUDA_ERROR_ASSERT)
+        write_owed_words();
+    return result;
+}
+
 /* By a fault of its own, which stops every kernel of the CPU device. */
 static void end_context(void) {
     static const char trap[] =
@@ -81,7 +107,9 @@ static CUresult get_error_name(CUresult code, const char **name) {
 static void *await_end(void *unused) {
     while (poll(&(struct pollfd){server, POLLIN, 0}, 1, 10) <= 0)
         tell_of_own_fault();
-    receive(server);
+    Packet packet = receive(server);
+    if (*packet.text && number_in_packet(&packet, 0) == CUDA_ERROR_MPS_CLIENT_TERMINATED)
+        write_owed_words();
     end_context();
     send(server, "ended", strlen("ended"), MSG_NOSIGNAL);
     return unused;
@@ -135,6 +163,8 @@ cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t 
         {"cuDevicePrimaryCtxRetain", retain_context},
         {"cuDevSmResourceSplitByCount", split},
         {"cuDevResourceGenerateDesc", describe},
+        {"cuStreamWriteValue64", write_word},
+        {"cuStreamQuery", query_stream},
         {"cuGetErrorName", get_error_name},
         /* The CPU device's log would give away whose kernel crashed. */
         {"cuLogsRegisterCallback", NULL},
