@@ -39,6 +39,10 @@ Bytes *pack_key(Container *map, const char *key) {
     return map->out;
 }
 
+void pack_empty_map(Bytes *out) {
+    msgpack_pack_map(PACKER(out), 0);
+}
+
 void pack_nil(Bytes *out) {
     msgpack_pack_nil(PACKER(out));
 }

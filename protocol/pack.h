@@ -25,6 +25,8 @@ Container pack_array(Bytes *out);
 Bytes *pack_key(Container *map, const char *key);
 Bytes *pack_item(Container *array);
 
+/* The same as a map that gets no keys, but quicker to write and to read. */
+void pack_empty_map(Bytes *out);
 void pack_nil(Bytes *out);
 void pack_bool(Bytes *out, bool value);
 void pack_unsigned(Bytes *out, uint64_t value);

@@ -5,7 +5,8 @@
  *
  * Waking is slow because an idle CPU goes into a deep sleep, or a virtual one loses its place on
  * the host. Neither happens in a nap. So a process that waits for work, and is out of patience,
- * naps again and again: that takes a small part of a CPU, and it is quick to wake.
+ * naps again and again: that takes a small part of a CPU, and it is quick to wake. The daemon also
+ * naps through pauses between requests, with a second patience that has a larger budget.
  */
 #pragma once
 
@@ -21,9 +22,10 @@
 #define LONG_WAIT (100 * MILLISECOND)
 
 typedef struct {
-    uint64_t budget, patience;
+    uint64_t budget, patience, nap_patience;
     uint64_t since;
     uint64_t next_yield;
+    bool shares_cpu; /* with another spinner */
 } Spin;
 
 /* A millisecond; or zero with under four CPUs, where a spinner takes the CPU that it waits for. */
@@ -32,6 +34,10 @@ uint64_t spin_default_budget(void);
 /* The part of a budget for waits on the device, which naps can take over. */
 static inline uint64_t spin_work_budget(uint64_t budget) {
     return budget / 4;
+}
+
+static inline uint64_t spin_nap_budget(uint64_t budget) {
+    return 10 * budget;
 }
 
 /* The patience to have after a wait that took so long. */
@@ -56,3 +62,7 @@ static inline void spin_pause(void) {
 
 /* Pauses for an instant. False once its patience is spent and the caller should sleep. */
 bool spin_again(Spin *spin);
+
+static inline bool spin_may_nap(const Spin *spin) {
+    return monotonic_ns() - spin->since < spin->nap_patience;
+}

@@ -194,12 +194,26 @@ static int rest_until(gantry_connection *gpu, uint64_t deadline) {
     return ready;
 }
 
+/* After a pause the daemon has to wake too, so that the waits before it say nothing of this one. */
+static void begin_waiting(Spin *spin) {
+    uint64_t last_news = spin->since;
+    spin_begin(spin);
+    if (spin->since - last_news > MILLISECOND)
+        spin->patience = spin->budget;
+}
+
+/* The next rest can read a wake-up, unless an event loop would be woken by it. */
+static bool may_leave_wakeup(const gantry_connection *gpu) {
+    const Channel *channel = &gpu->channel;
+    return gpu->watch.epoll < 0 && channel_has_ring(channel) && ring_available(&channel->ring);
+}
+
 /* False if it stopped short of the goal. */
 static bool pursue(gantry_connection *gpu, const Goal *goal) {
     Channel *channel = &gpu->channel;
-    spin_begin(&gpu->spin);
+    begin_waiting(&gpu->spin);
     for (int woken = 0;;) {
-        bool arrived = receive(gpu, woken > 0);
+        bool arrived = receive(gpu, woken > 0 && !may_leave_wakeup(gpu));
         if (arrived)
             spin_renew(&gpu->spin);
         if (!gpu->end.code)

@@ -84,7 +84,7 @@ static bool read_steps(Reply *reply, const gantry_node *array, gantry_result *re
         /* Most steps have nothing to say, and a replay of them should not allocate. */
         static const gantry_result silent;
         steps[i] = &silent;
-        if (!gantry_node_length(gantry_node_at(array, i)))
+        if (node_has_empty_map_at(array, i))
             continue;
         gantry_result *step = allocate(reply, sizeof *step);
         if (!step || !read_result(reply, gantry_node_at(array, i), step))

@@ -102,6 +102,7 @@ void chores_begin(Worker *worker, const ChoreHeader *order) {
     for (size_t i = 0; i < order->descriptors; i++)
         chore->descriptors[i] = channel_take_descriptor(&worker->channel);
 
+    worker->chores.unanswered++;
     int lane = kinds[order->record.type].lane;
     if (lane == AT_ONCE)
         run(worker, chore);
@@ -134,6 +135,7 @@ bool chores_answer(Worker *worker) {
     Chore *chore = queue_pop(&worker->chores.finished);
     if (!chore)
         return false;
+    worker->chores.unanswered--;
     answer(worker, chore);
     close_descriptor(&chore->answer_descriptor);
     bytes_deinit(&chore->answer);

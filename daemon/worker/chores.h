@@ -48,6 +48,7 @@ enum {
 typedef struct {
     Lane lanes[LANE_COUNT];
     ChoreQueue finished;
+    size_t unanswered;
     uint64_t spin_budget;
 } Chores;
 

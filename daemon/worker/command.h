@@ -134,6 +134,7 @@ typedef struct {
     ChoreHeader chore;
     uint64_t module;
     uint64_t image_size, values_size;
+    bool asserts; /* its kernels may fail an assertion */
 } ImageChore;
 
 typedef struct {
@@ -220,9 +221,6 @@ typedef struct {
 /*
  * The device writes here the sequence of a slot's work once that has ended. The worker reports it,
  * and a broker that is awake sees it first. Any failure of that work is in the ring by then.
- *
- * Under MPS, the device also writes it after a kernel that an assertion or the server has cut
- * short. So there only the report counts, before which the worker asks the driver for a fault.
  */
 typedef struct {
     _Alignas(64) _Atomic uint64_t ended;

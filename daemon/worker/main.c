@@ -31,7 +31,8 @@ static bool wait_for_broker(Worker *worker, bool reading, const struct timespec 
         return false;
     ppoll(waits, LENGTH(waits), timeout, NULL);
     channel_wake(channel);
-    if (waits[0].revents)
+    /* Commands come first. Their wake-up is still there for the next wait to read. */
+    if (waits[0].revents && !(reading && ring_available(&channel->ring)))
         channel_read_wakeups(channel);
     if (waits[1].revents)
         eventfd_read(waits[1].fd, &(eventfd_t){0});
@@ -77,6 +78,11 @@ static void obey(Worker *worker, const void *command) {
         break;
     case COMMAND_DROP_GRAPH:
         graphs_drop(&worker->graphs, command);
+        break;
+    case CHORE_LOAD:
+        if (((const ImageChore *)command)->asserts)
+            slots_expect_assertions(worker);
+        chores_begin(worker, command);
         break;
     case CHORE_UNLOAD:
         if (!shuttles_park(&worker->shuttles, &error))
@@ -126,13 +132,27 @@ static uint64_t time_to_next_look(const Spin *spin) {
     return MIN(MAX(waited / NAP_FRACTION, SHORTEST_NAP), LONGEST_NAP);
 }
 
+/* After a sleep, a launch takes many times as long. The broker's own waking leaves time for one. */
+static void warm_up(Worker *worker) {
+    /* A load would block it. Under MPS, the broker must know of every kernel that it may kill. */
+    if (worker->chores.unanswered || worker->device.ready.device.is_under_mps)
+        return;
+    if (!ring_available(&worker->channel.ring))
+        slots_warm_up(worker);
+}
+
 /* True if the doorbell rang. */
 static bool rest(Worker *worker, const Spin *spin) {
-    if (worker->slots.busy_count == 0)
-        return wait_for_broker(worker, true, NULL);
-    slots_check_health(worker);
-    struct timespec timeout = {0, (long)time_to_next_look(spin)};
-    return wait_for_broker(worker, true, &timeout);
+    if (worker->slots.busy_count) {
+        slots_check_health(worker);
+        return wait_for_broker(worker, true, &(struct timespec){0, (long)time_to_next_look(spin)});
+    }
+    if (spin_may_nap(spin))
+        return wait_for_broker(worker, true, &(struct timespec){0, LONGEST_NAP});
+    bool has_rung = wait_for_broker(worker, true, NULL);
+    if (has_rung)
+        warm_up(worker);
+    return has_rung;
 }
 
 /* Waiting for the next command and waiting for work to end each have a patience of their own. */

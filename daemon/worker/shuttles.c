@@ -3,8 +3,8 @@
 #include "daemon/worker/kernels.h"
 
 enum {
-    /* Changing a shuttle's kernel costs more than a ride saves, and building one far more. */
-    MISSES_A_PLAIN_CHANGE = 16,
+    /* Changing a shuttle's kernel costs what ten rides save, and building one far more. */
+    MISSES_A_PLAIN_CHANGE = 64,
     MISSES_A_SPECIAL_CHANGE = 256,
 };
 
@@ -61,12 +61,17 @@ bool shuttles_init(Shuttles *shuttles, CUfunction nothing, Error *error) {
         (Fleet){shuttles->all, PLAIN_SHUTTLES, .misses_a_change = MISSES_A_PLAIN_CHANGE};
     shuttles->special = (Fleet){shuttles->all + PLAIN_SHUTTLES, SPECIAL_SHUTTLES,
                                 .misses_a_change = MISSES_A_SPECIAL_CHANGE};
-    for_each_shuttle (shuttle, &shuttles->plain) {
-        CUresult result = describe(shuttle, &shuttles->parked) ?: build(shuttle);
-        if (!driver_check(result, "making graphs for launches", error))
-            return false;
-    }
-    return true;
+    CUresult result = describe(&shuttles->empty, &shuttles->parked) ?: build(&shuttles->empty);
+    for_each_shuttle (shuttle, &shuttles->plain)
+        if (result == CUDA_SUCCESS)
+            result = describe(shuttle, &shuttles->parked) ?: build(shuttle);
+    return driver_check(result, "making graphs for launches", error);
+}
+
+void shuttles_warm_up(Shuttles *shuttles, CUstream stream) {
+    Shuttle *empty = &shuttles->empty;
+    if (empty->executable)
+        keep_if_accepted(empty, cu.GraphLaunch(empty->executable, stream));
 }
 
 void shuttles_build(Shuttles *shuttles) {
@@ -99,8 +104,12 @@ bool shuttles_park(Shuttles *shuttles, Error *error) {
 
 /* Lending */
 
+static bool is_same(Dim3 a, Dim3 b) {
+    return a.x == b.x && a.y == b.y && a.z == b.z;
+}
+
 static bool have_same_attributes(const LaunchShape *a, const LaunchShape *b) {
-    if (memcmp(&a->cluster, &b->cluster, sizeof a->cluster) != 0)
+    if (!is_same(a->cluster, b->cluster))
         return false;
     return a->policy == b->policy && a->cooperative == b->cooperative;
 }
@@ -141,6 +150,7 @@ static void lend(Shuttles *shuttles, Shuttle *shuttle, size_t slot, const Launch
     shuttle->kernel = launch->func;
     shuttle->slot = slot;
     shuttle->shape = *shape;
+    shuttle->remembers = false;
     if (is_plain(shape))
         return;
     /* Its next ride is on a new graph, which waits for none of the old one's. */
@@ -149,8 +159,30 @@ static void lend(Shuttles *shuttles, Shuttle *shuttle, size_t slot, const Launch
     shuttles->any_needs_building = true;
 }
 
+/* Riding */
+
+static bool is_like_last(const Shuttle *shuttle, const LaunchShape *shape, Text parameters) {
+    const LaunchShape *last = &shuttle->shape;
+    if (!shuttle->remembers || last->shared != shape->shared)
+        return false;
+    if (!is_same(last->grid, shape->grid) || !is_same(last->block, shape->block))
+        return false;
+    return !memcmp(shuttle->parameters, parameters.data, parameters.length);
+}
+
+static CUresult update(Shuttle *shuttle, const LaunchShape *shape,
+                       const CUDA_KERNEL_NODE_PARAMS *launch, Text parameters) {
+    if (is_like_last(shuttle, shape, parameters))
+        return CUDA_SUCCESS;
+    shuttle->shape = *shape;
+    shuttle->remembers = parameters.length <= sizeof shuttle->parameters;
+    if (shuttle->remembers)
+        memcpy(shuttle->parameters, parameters.data, parameters.length);
+    return cu.GraphExecKernelNodeSetParams(shuttle->executable, shuttle->node, launch);
+}
+
 bool shuttles_ride(Shuttles *shuttles, const Slots *slots, size_t slot, const LaunchShape *shape,
-                   const CUDA_KERNEL_NODE_PARAMS *launch) {
+                   const CUDA_KERNEL_NODE_PARAMS *launch, Text parameters) {
     Fleet *fleet = choose_fleet(shuttles, shape);
     if (!fleet)
         return false;
@@ -166,6 +198,6 @@ bool shuttles_ride(Shuttles *shuttles, const Slots *slots, size_t slot, const La
 
     const Slot *rider = &slots->all[slot];
     shuttle->last_ride = rider->submitted + 1;
-    CUresult result = cu.GraphExecKernelNodeSetParams(shuttle->executable, shuttle->node, launch);
+    CUresult result = update(shuttle, shape, launch, parameters);
     return keep_if_accepted(shuttle, result ?: cu.GraphLaunch(shuttle->executable, rider->stream));
 }

@@ -19,17 +19,21 @@ enum {
     /* A shuttle takes 112 KiB of an H200's memory. */
     PLAIN_SHUTTLES = 128,
     SPECIAL_SHUTTLES = 16,
+    REMEMBERED_PARAMETER_BYTES = 512,
 };
 
 typedef struct {
     CUfunction kernel; /* NULL unless it is lent */
     size_t slot;
     uint64_t last_ride; /* the sequence of that work; 0 if it has had none */
-    LaunchShape shape;  /* of which only the attributes count */
+    LaunchShape shape;  /* of its last ride; the attributes are those of every ride */
     bool needs_building;
     CUgraph graph; /* kept, because an update names its node */
     CUgraphNode node;
     CUgraphExec executable;
+    /* A launch that is just like the last needs no update. */
+    bool remembers;
+    char parameters[REMEMBERED_PARAMETER_BYTES];
 } Shuttle;
 
 /* Shuttles that are lent in turn. */
@@ -43,6 +47,7 @@ typedef struct {
 typedef struct {
     CUDA_KERNEL_NODE_PARAMS parked; /* what a plain one holds when it has no kernel */
     Fleet plain, special;
+    Shuttle empty; /* for warming up */
     bool any_needs_building;
     Shuttle all[PLAIN_SHUTTLES + SPECIAL_SHUTTLES];
 } Shuttles;
@@ -55,7 +60,10 @@ bool shuttles_init(Shuttles *shuttles, CUfunction nothing, Error *error);
  * itself, which also gives the better error if the launch is at fault.
  */
 bool shuttles_ride(Shuttles *shuttles, const Slots *slots, size_t slot, const LaunchShape *shape,
-                   const CUDA_KERNEL_NODE_PARAMS *launch);
+                   const CUDA_KERNEL_NODE_PARAMS *launch, Text parameters);
+
+/* Launches nothing, by a shuttle. */
+void shuttles_warm_up(Shuttles *shuttles, CUstream stream);
 
 /* Builds the special ones that have been lent since. The device must be idle. */
 void shuttles_build(Shuttles *shuttles);

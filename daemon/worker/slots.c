@@ -36,12 +36,34 @@ static void insist(Worker *worker, CUresult result, const char *doing) {
         worker_die(worker, &error);
 }
 
+void slots_expect_assertions(Worker *worker) {
+    if (worker->device.ready.device.is_under_mps)
+        worker->slots.marking_kernel =
+            modules_find(&worker->modules, BUILTIN_MODULE)->kernels[BUILTIN_MARK];
+}
+
+static CUresult write_marker(const Slots *slots, const Slot *slot) {
+    MarkParams params = {slot->word_on_device, slot->marked};
+    if (!slots->marking_kernel)
+        return cu.StreamWriteValue64(slot->stream, params.word, params.value, 0);
+    CUlaunchConfig config = {1, 1, 1, 1, 1, 1, .hStream = slot->stream};
+    return cu.LaunchKernelEx(&config, slots->marking_kernel, (void *[]){&params}, NULL);
+}
+
 static void mark(Worker *worker, Slot *slot) {
     if (slot->marked == slot->submitted)
         return;
     slot->marked = slot->submitted;
-    insist(worker, cu.StreamWriteValue64(slot->stream, slot->word_on_device, slot->marked, 0),
-           "marking the end of work");
+    insist(worker, write_marker(&worker->slots, slot), "marking the end of work");
+}
+
+void slots_warm_up(Worker *worker) {
+    /* The first slot is the one that is lent next. Its marker is written as it already is. */
+    const Slot *slot = &worker->slots.all[0];
+    if (!slot->stream)
+        return;
+    shuttles_warm_up(&worker->shuttles, slot->stream);
+    insist(worker, write_marker(&worker->slots, slot), "marking the end of work");
 }
 
 void slots_mark(Worker *worker) {
@@ -134,18 +156,10 @@ static void close_bracket(Worker *worker, Bracket *bracket, WorkReport report) {
     }
 }
 
-/* The driver's errors are sticky, so any stream tells of a fault. */
-static CUresult ask_for_fault(const Slot *slot) {
-    CUresult result = cu.StreamQuery(slot->stream);
-    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
-}
-
 static bool report_slot(Worker *worker, Slot *slot) {
     /* A stray kernel can write the word too. */
     uint64_t ended = *slot->word;
     if (ended <= slot->ended || ended > slot->marked)
-        return false;
-    if (worker->device.ready.device.is_under_mps && ask_for_fault(slot) != CUDA_SUCCESS)
         return false;
 
     WorkReport report = {.slot = (uint32_t)(slot - worker->slots.all)};
@@ -170,6 +184,9 @@ bool slots_report(Worker *worker) {
 }
 
 void slots_check_health(Worker *worker) {
-    if (worker->slots.busy_count)
-        insist(worker, ask_for_fault(worker->slots.busy[0]), "waiting for work");
+    if (worker->slots.busy_count == 0)
+        return;
+    CUresult result = cu.StreamQuery(worker->slots.busy[0]->stream);
+    if (result != CUDA_ERROR_NOT_READY)
+        insist(worker, result, "waiting for work");
 }

@@ -33,9 +33,20 @@ typedef struct {
     Slot all[SLOT_COUNT];
     Slot *busy[SLOT_COUNT];
     size_t busy_count;
+    CUfunction marking_kernel; /* NULL while the streams write the markers themselves */
 } Slots;
 
 bool slots_init(Worker *worker, Error *error);
+
+/*
+ * Under MPS, a failed assertion ends all of this worker's kernels and starts no more, but its
+ * streams still write their words, and before the driver knows of the fault. So from now on a
+ * kernel writes the markers there. The device must be idle.
+ */
+void slots_expect_assertions(Worker *worker);
+
+/* Runs the driver's code for a launch and a marker, so that the CPU's caches have it. */
+void slots_warm_up(Worker *worker);
 
 void slots_submit(Worker *worker, const WorkCommand *work);
 

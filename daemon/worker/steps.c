@@ -152,7 +152,8 @@ static bool launch(Worker *worker, const LaunchStep *step, size_t slot, CUstream
         .extra = size && !each ? whole : NULL,
     };
     bool is_capturing = slot == SLOT_COUNT;
-    if (!is_capturing && shuttles_ride(&worker->shuttles, &worker->slots, slot, shape, &node))
+    if (!is_capturing && shuttles_ride(&worker->shuttles, &worker->slots, slot, shape, &node,
+                                       (Text){parameters, size}))
         return true;
     return driver_check(launch_by_itself(shape, &node, stream), "launching", error);
 }

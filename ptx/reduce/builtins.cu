@@ -102,6 +102,12 @@ REDUCTION(gantry_exact_64, sum_exactly<uint64_t, GANTRY_F64, SPILL_LANES>)
 KERNEL gantry_nothing() {
 }
 
+/* Whoever sees the word must see all that the stream has written before. */
+KERNEL gantry_mark(const MarkParams params) {
+    __threadfence_system();
+    *(volatile uint64_t *)params.word = params.value;
+}
+
 KERNEL gantry_copy(const CopyParams params) {
     with_word(params.element_size, [&](auto word) { copy<decltype(word)>(params); });
 }

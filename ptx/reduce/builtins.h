@@ -20,6 +20,7 @@
 /* X(CONSTANT, the kernel's extern "C" name) */
 #define BUILTIN_KERNELS(X)                         \
     X(NOTHING, gantry_nothing)                     \
+    X(MARK, gantry_mark)                           \
     X(COPY, gantry_copy)                           \
     X(FILL, gantry_fill)                           \
     X(RANDOM, gantry_random)                       \
@@ -48,6 +49,10 @@ enum {
     PACKET_BYTES = 16,
     PACKET_DEPTH = 4,
 };
+
+typedef struct {
+    uint64_t word, value;
+} MarkParams;
 
 typedef struct {
     gantry_view_arg to;

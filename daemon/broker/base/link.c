@@ -122,13 +122,21 @@ void link_stir(Link *link) {
 /* Says whether new input came. */
 static bool receive(Link *link) {
     Channel *channel = &link->channel;
-    bool socket_ready = link->socket_ready, has_ring = channel_has_ring(channel);
+    if (channel_has_ring(channel))
+        return link->reading ? channel_receive(channel, false) : false;
+    bool is_readable = link->socket_ready && link->reading;
     link->socket_ready = false;
-    if (link->reading && (socket_ready || has_ring))
-        return channel_receive(channel, socket_ready);
-    if (socket_ready && has_ring)
-        channel_read_wakeups(channel);
-    return false;
+    return is_readable ? channel_receive(channel, true) : false;
+}
+
+/* This is left for the end of the turn, since what woke the broker is in a hurry. */
+static void read_wakeups(Link *link) {
+    if (!link->socket_ready || !channel_has_ring(&link->channel))
+        return;
+    link->socket_ready = false;
+    channel_read_wakeups(&link->channel);
+    /* Descriptors or a hang-up may have come with them. */
+    link->due = true;
 }
 
 static bool serve(Link *link) {
@@ -172,6 +180,7 @@ void link_send(Link *link) {
 
 static void flush(Link *link) {
     link_send(link);
+    read_wakeups(link);
     if (wanted_events(link) & ~link->watched)
         watch(link);
     cool_if_quiet(link);

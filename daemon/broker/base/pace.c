@@ -1,5 +1,6 @@
 #include "daemon/broker/base/pace.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -7,7 +8,7 @@
 
 /* While every hot link has a ring, sockets and timers are looked at only this often. */
 #define POLL_INTERVAL (50 * MICROSECOND)
-#define NAP (5 * MICROSECOND)
+#define NAP (12 * MICROSECOND)
 
 void pace_init(Pace *pace, const Links *links) {
     *pace = (Pace){.links = links};
@@ -28,6 +29,7 @@ static void note_activity(Pace *pace, const Clock *clock) {
     const Config *config = pace->links->config;
     uint64_t waited = clock_since(clock, pace->active_at);
     pace->patience = spin_adapt(pace->patience, spin_work_budget(config->spin), waited);
+    pace->nap_patience = spin_adapt(pace->nap_patience, spin_nap_budget(config->spin), waited);
     pace->active_at = pace->gave_way_at = clock->now;
 }
 
@@ -39,12 +41,21 @@ static void give_way(Pace *pace, const Clock *clock) {
     pace->gave_way_at = monotonic_ns();
 }
 
+static void rest(const Pace *pace, const Clock *clock) {
+    bool naps = clock_since(clock, pace->active_at) < pace->nap_patience;
+    /* libuv's own timeouts are whole milliseconds. */
+    if (naps)
+        ppoll(&(struct pollfd){uv_backend_fd(clock->loop), POLLIN, 0}, 1,
+              &(struct timespec){0, LONGEST_NAP}, NULL);
+    uv_run(clock->loop, naps ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+}
+
 void pace_turn(Pace *pace, bool is_active) {
     Clock *clock = pace->links->clock;
     if (is_active)
         note_activity(pace, clock);
     if (list_is_empty(&pace->links->hot)) {
-        uv_run(clock->loop, UV_RUN_ONCE);
+        rest(pace, clock);
         return;
     }
     if (clock_since(clock, pace->gave_way_at) >= YIELD_INTERVAL)

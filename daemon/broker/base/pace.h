@@ -1,6 +1,6 @@
 /*
- * What the loop does between two turns. With no hot link it sleeps. Otherwise it spins, and looks
- * at sockets and timers now and then.
+ * What the loop does between two turns. With no hot link it naps or sleeps. Otherwise it spins, and
+ * looks at sockets and timers now and then.
  *
  * Nothing wakes anyone when a kernel ends, so the broker also stays awake to watch the markers of
  * work that a client waits for. The client and the worker nap meanwhile, and the broker leaves them
@@ -12,7 +12,7 @@
 
 typedef struct {
     const Links *links;
-    uint64_t active_at, patience; /* as in a Spin, for waits on the device */
+    uint64_t active_at, patience, nap_patience; /* as in a Spin; it spins for the device alone */
     uint64_t polled_at, gave_way_at;
 } Pace;
 

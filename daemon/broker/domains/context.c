@@ -45,9 +45,9 @@ static void on_output(Seat *seat, Text text) {
         member->hear(member, text);
 }
 
-static void on_lost(Seat *seat, const Worker *worker, const Error *why, bool stopped) {
+static void on_lost(Seat *seat, const Error *why, bool stopped) {
     mirrors_distrust(&CONTEXT_OF(seat)->heap);
-    recover(&CONTEXT_OF(seat)->scheduler, worker->markers, why, stopped);
+    recover(&CONTEXT_OF(seat)->scheduler, why, stopped);
 }
 
 Context *context_new(Tenant *tenant, Device *device, Arena *arenas, Agenda *agenda,

@@ -10,7 +10,6 @@ enum {
 
 typedef struct {
     const Error *why;
-    const Marker *markers;
     bool stopped; /* by the broker, which has flagged the work that it blames */
     /* Of the users' kernels that may have been running. */
     size_t kernels, streams;
@@ -44,9 +43,6 @@ bool recovery_has_kernels(const Scheduler *scheduler) {
  */
 static bool hides_those_behind(const Inquest *inquest, const Work *work) {
     if (inquest->why->code != GANTRY_E_FAULT)
-        return false;
-    /* Under MPS the device may have gone past work that the worker could not vouch for. */
-    if (inquest->markers[stream_slot_index(work->stream)].ended >= work->sequence)
         return false;
     return work->flags & (WORK_AWAITED | WORK_LIMITED) || work_is_blocked(work);
 }
@@ -175,9 +171,9 @@ static void fail_queue(const Inquest *inquest, Stream *stream) {
             work->failure = failure_ref(failure);
 }
 
-void recover(Scheduler *scheduler, const Marker *markers, const Error *why, bool stopped) {
+void recover(Scheduler *scheduler, const Error *why, bool stopped) {
     /* After a crash under overlap, the broker stops workers whose kernels it does suspect. */
-    Inquest inquest = {why, markers, .stopped = stopped && why->code != GANTRY_E_MAYBE_FAULT};
+    Inquest inquest = {.why = why, .stopped = stopped && why->code != GANTRY_E_MAYBE_FAULT};
     list_for_each (Stream, stream, &scheduler->active, in_active)
         count_kernels(&inquest, stream);
 

@@ -7,7 +7,7 @@
 #include "daemon/broker/queue/stream.h"
 
 /* Fails the work of every stream that had any in the worker. If `stopped`, the broker ended it. */
-void recover(Scheduler *scheduler, const Marker *markers, const Error *why, bool stopped);
+void recover(Scheduler *scheduler, const Error *why, bool stopped);
 
 /* Whether any user's kernel is in the worker. */
 bool recovery_has_kernels(const Scheduler *scheduler);

@@ -49,6 +49,7 @@ static bool read_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *section, Ima
         if (!name)
             return false;
         facts->prints |= !strcmp(name, "vprintf");
+        facts->asserts |= !strcmp(name, "__assertfail");
         facts->has_state |= !strcmp(name, "malloc");
         int type = GELF_ST_TYPE(symbol.st_info);
         const char *home = section_name(elf, symbol.st_shndx) ?: "";

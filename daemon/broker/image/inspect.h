@@ -28,7 +28,7 @@ typedef struct {
     char sha256[SHA256_DIGEST_STRING_LENGTH];
     ImageFormat format;
     char target[96]; /* for people: "PTX 9.0 for sm_90" */
-    bool prints;
+    bool prints, asserts;
     bool has_state;    /* its kernels can write variables, or call malloc */
     Symbols variables; /* without values */
     Symbols kernels;   /* each with its ParameterKinds */

@@ -108,6 +108,7 @@ bool inspect_ptx(Text ptx, ImageFacts *facts, Error *error) {
     for (Text token; (token = next_token(&rest)).length;) {
         if (*token.data != '.') {
             facts->prints |= text_is(token, "vprintf");
+            facts->asserts |= text_is(token, "__assertfail");
             facts->has_state |= text_is(token, "malloc");
         } else if (text_is(token, ".target") && facts->format == FORMAT_PTX) {
             token = next_token(&rest);

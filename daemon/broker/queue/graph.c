@@ -234,7 +234,13 @@ bool graph_conclude(Graph *graph, Error *error) {
 void graph_pack(const Graph *graph, Container *reply) {
     Container steps = pack_array(pack_key(reply, "steps"));
     for (size_t i = 0; i < graph->step_count; i++) {
-        Container step = pack_map(pack_item(&steps));
-        task_pack(&graph->steps[i].task, &step);
+        const Task *task = &graph->steps[i].task;
+        Bytes *out = pack_item(&steps);
+        if (task_has_results(task)) {
+            Container step = pack_map(out);
+            task_pack(task, &step);
+        } else {
+            pack_empty_map(out);
+        }
     }
 }

@@ -200,6 +200,12 @@ uint64_t task_data_bytes(const Task *task) {
     return bytes;
 }
 
+bool task_has_results(const Task *task) {
+    if (task->kind == TASK_READ || task->kind == TASK_COMPARE || task->kind == TASK_REDUCE)
+        return true;
+    return bytes_length(&task->columns) > 0;
+}
+
 uint64_t task_reply_bytes(const Task *task) {
     /* Generous for the keys and the numbers of a map. */
     enum {
@@ -208,7 +214,7 @@ uint64_t task_reply_bytes(const Task *task) {
     };
     if (task->kind == TASK_COMPARE)
         return 2 * (uint64_t)SMALL_MAP;
-    if (task->kind != TASK_READ && bytes_length(&task->columns) == 0)
+    if (!task_has_results(task))
         return EMPTY_MAP;
     size_t maps = 1 + bytes_length(&task->columns) / sizeof(Column);
     return maps * SMALL_MAP + task_data_bytes(task);

@@ -139,6 +139,9 @@ bool task_add_copy(Task *task, const View *to, const View *from, Error *error);
 /* Call it once the steps have run. False if they complained. */
 bool task_conclude(Task *task, Error *error);
 
+/* Whether its reply has any keys. */
+bool task_has_results(const Task *task);
+
 /* The bytes of data and results in its reply, and at most those of all of it. */
 uint64_t task_data_bytes(const Task *task);
 uint64_t task_reply_bytes(const Task *task);

@@ -113,11 +113,15 @@ static void send_command(const Work *work, bool is_fresh) {
         .priority = (uint16_t)MIN(stream->priority, account->quota.max_priority),
         .flags = work->flags | (is_fresh ? WORK_FRESH : 0),
     };
-    Bytes *out = worker_commands(scheduler->seat->worker);
+    Worker *worker = scheduler->seat->worker;
+    Bytes *out = worker_commands(worker);
     size_t start = RECORD_BEGIN(out, COMMAND_WORK, &command);
     const Bytes *steps = work->is_unrolled ? &work->script->steps : &work->task.steps;
     bytes_append(out, bytes_data(steps), bytes_length(steps));
     record_end(out, start);
+    /* A device that has nothing to do need not wait for the rest of this turn. */
+    if (is_fresh)
+        link_send(&worker->link);
 }
 
 /* A client that has sent a worker work is likely to send it more. */
@@ -226,6 +230,21 @@ static uint64_t latest_known(const Stream *stream, uint64_t marked) {
     return latest;
 }
 
+static bool poll_marker(Stream *stream, const Worker *worker) {
+    const Work *first = list_first(Work, &stream->window, in_stream);
+    uint64_t marked = worker->markers[stream_slot_index(stream)].ended;
+    /* A stray kernel can write a marker too. */
+    if (marked < first->sequence || marked > stream->slot->sequence || worker_is_halting(worker))
+        return false;
+    stream->scheduler->has_news = true;
+    uint64_t latest = latest_known(stream, marked);
+    /* A report that the work failed would have been sent before its marker was written. */
+    if (latest <= stream->ended || !worker_is_heard(worker))
+        return false;
+    finish_through(stream, latest);
+    return true;
+}
+
 bool windows_poll(Scheduler *scheduler) {
     Worker *worker = scheduler->seat->worker;
     /* A turn after the reply, so that its client wakes first. The next request finds both awake. */
@@ -237,17 +256,7 @@ bool windows_poll(Scheduler *scheduler) {
     list_for_each (Stream, stream, &scheduler->active, in_active) {
         const Work *last = list_last(Work, &stream->window, in_stream);
         worker->link.is_awaited |= (last->flags & WORK_AWAITED) != 0;
-        uint64_t marked = worker->markers[stream_slot_index(stream)].ended;
-        /* A stray kernel can write a marker too. */
-        if (marked <= stream->ended || marked > stream->slot->sequence)
-            continue;
-        uint64_t latest = worker->is_under_mps ? 0 : latest_known(stream, marked);
-        scheduler->has_news |= marked >= list_first(Work, &stream->window, in_stream)->sequence;
-        /* A report that the work failed would have been sent before its marker was written. */
-        if (latest <= stream->ended || !worker_is_heard(worker))
-            continue;
-        finish_through(stream, latest);
-        any = true;
+        any |= poll_marker(stream, worker);
     }
     any |= finish_unblocked(scheduler);
     return any;

@@ -240,6 +240,9 @@ static void reply(const Work *work, Link *link) {
     if (work->wants_time)
         pack_unsigned(pack_key(&reply.map, "time_ns"), work->time_ns);
     reply_end(&reply);
+    /* A client that has no more to hear need not wait for the rest of this turn. */
+    if (work->stream->submitter->queued == 1)
+        link_send(link);
 }
 
 void work_finish(Work *work) {

@@ -120,7 +120,6 @@ static Failure *account_for_loss(Seat *seat, const Error *why) {
 }
 
 static void lose_worker(Seat *seat, const Error *death) {
-    const Worker *worker = seat->worker;
     bool stopped = seat->stopped;
     const Error *why = stopped ? &seat->stopped_for : death;
     const Error *module_suspicion = suspects_module(seat, why) ? why : NULL;
@@ -134,7 +133,7 @@ static void lose_worker(Seat *seat, const Error *death) {
     seat->frozen_since = seat->silent_since = 0;
     seat->generation++;
     chores_abort(&seat->chores, module_suspicion);
-    seat->hooks->lost(seat, worker, why, stopped);
+    seat->hooks->lost(seat, why, stopped);
     waiters_wake(&seat->serving, start_failure);
     clock_review_soon(seat->clock);
 }

@@ -42,8 +42,8 @@ typedef struct {
     /* Its worker overlaps, and is the first to tell of a crash. */
     void (*crashed)(Seat *seat, const Error *fault);
     void (*output)(Seat *seat, Text text);
-    /* The seat is empty, and had `worker`. `stopped` says that the broker chose that. */
-    void (*lost)(Seat *seat, const Worker *worker, const Error *why, bool stopped);
+    /* The worker is gone, and the seat is empty. `stopped` says that the broker chose that. */
+    void (*lost)(Seat *seat, const Error *why, bool stopped);
 } SeatHooks;
 
 struct Seat {

@@ -140,8 +140,7 @@ static bool hear(Worker *worker, const Record *report) {
         hear_last_words(worker, (const void *)report);
         return true;
     }
-    /* Once the server has been asked to cut its kernels short, their ends prove nothing. */
-    if (report->type == REPORT_PROGRESS && worker->client.halting_since)
+    if (report->type == REPORT_PROGRESS && worker_is_halting(worker))
         return true;
     if (worker->ready)
         return worker->hooks->report(worker, report);
@@ -154,7 +153,6 @@ static bool hear(Worker *worker, const Record *report) {
         return true;
     }
     worker->ready = true;
-    worker->is_under_mps = ready->device.is_under_mps;
     worker->hooks->ready(worker, ready);
     return true;
 }

@@ -72,7 +72,6 @@ struct Worker {
     Placement placement;
     MpsClient client; /* if it overlaps */
     bool ready;
-    bool is_under_mps; /* the daemon's own server, or somebody else's */
     const Marker *markers;
 
     bool paused; /* by the broker */
@@ -128,6 +127,12 @@ void worker_condemn(Worker *worker, const char *why);
 static inline bool worker_is_heard(const Worker *worker) {
     const Channel *channel = &worker->link.channel;
     return !bytes_length(&channel->input) && !ring_available(&channel->ring);
+}
+
+/* Markers prove nothing then: the device goes on to write them after kernels that MPS cuts short.
+ */
+static inline bool worker_is_halting(const Worker *worker) {
+    return worker->client.halting_since != 0;
 }
 
 static inline bool worker_is_dying(const Worker *worker) {

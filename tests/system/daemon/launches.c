@@ -12,7 +12,7 @@ enum {
     STREAMS = 20,
     ROWS = 1000,
     /* A kernel that is launched this often in a row gets a graph; with attributes, this often. */
-    HABIT = 20,
+    HABIT = 70,
     LONG_HABIT = 300,
     /* More of each than a worker keeps graphs for. */
     ADDERS = 300,
@@ -213,6 +213,23 @@ static void graphs_change_hands_beside_another_streams_habit(void **state) {
     gate_open(gpu, gate);
 }
 
+static void a_launch_that_is_almost_like_the_last_is_its_own(void **state) {
+    gantry_view table = vector_of(GANTRY_U32, ROW_WORDS, NULL);
+    load_as(gpu, "variety", VARIETY);
+    /* A worker remembers the parameters of the first, and those of the last are too large. */
+    for (uint32_t kernel = 0; kernel < SIGNERS; kernel += 6) {
+        Row row = {kernel, 1, 1, 1, 0, 1};
+        uint32_t *fields[] = {&row.tag, &row.grid, &row.block, &row.shared};
+        for (size_t i = 0; i < HABIT + 16; i++) {
+            if (i >= HABIT && i % 2)
+                ++*fields[i / 2 % 4];
+            launch_row(table, 0, row, NULL, NULL);
+            expect_rows(table, &row, 1);
+            assert_ok(gantry_fill(gpu, table, gantry_int(0), NULL));
+        }
+    }
+}
+
 static void a_deep_stack_may_follow_shallow_ones(void **state) {
     const Row rows[] = {{0, 11, 1, 1, 0, 1}, {0, 2222, 2, 33, 0, 1}, {0, 33, 1, 1, 0, 1}};
     gantry_view table = vector_of(GANTRY_U32, (uint64_t)3 * ROW_WORDS, NULL);
@@ -277,6 +294,7 @@ int main(void) {
         system_test(habits_keep_their_own_clusters),
         system_test(a_cooperative_habit_still_meets),
         system_test(graphs_change_hands_beside_another_streams_habit),
+        system_test(a_launch_that_is_almost_like_the_last_is_its_own),
         system_test(a_deep_stack_may_follow_shallow_ones),
         system_test(a_module_that_is_loaded_again_runs_its_own_kernels),
         system_test(a_kernel_that_is_a_habit_still_prints_before_its_reply),

@@ -88,6 +88,27 @@ static void a_failed_assertion_disturbs_nobody(void **state) {
     assert_intact();
 }
 
+/* MPS ends both kernels, and then both streams go on. */
+static void no_work_succeeds_beside_a_failed_assertion_of_its_own_domain(void **state) {
+    start_daemon("[daemon]\nquarantine = 0\nmax_backoff = 0\n" DOMAIN("a", OVERLAPS));
+    a = furnish("a");
+    load_as(a, "s", STATEFUL);
+    gantry_view value = new_ints(a, NULL, 1);
+    gantry_launch_options insist = *ONE_THREAD("insist", gantry_pointer(value));
+    insist.module = gantry_by_name("s");
+    gantry_handle other;
+    assert_ok_on(a, gantry_stream(a, NULL, &other));
+    for (int round = 0; round < 5; round++) {
+        /* A new worker loads the module only while it is idle. */
+        assert_ok_on(a, gantry_fill(a, value, gantry_int(12345), NULL));
+        assert_ok_on(a, gantry_launch(a, &insist, NULL));
+        assert_ok_on(a, gantry_fill(a, value, gantry_int(0), NULL));
+        Gate gate = gate_close(a, WORK(.stream = other));
+        assert_refused_on(a, gantry_launch(a, &insist, NULL), MAYBE_FAULT, "CUDA_ERROR_ASSERT");
+        assert_refused_on(a, gantry_finish(a, gate.ticket), MAYBE_FAULT, "CUDA_ERROR_ASSERT");
+    }
+}
+
 static void an_address_of_another_domain_leads_nowhere(void **state) {
     begin(OVERLAPPING_A_B_C);
     int64_t address = shown_number(b, NAMED("x"), "address");
@@ -139,7 +160,7 @@ static void a_server_that_cannot_terminate_is_replaced(void **state) {
     assert_server_replaced(server, gate);
 }
 
-static void a_worker_that_is_killed_at_work_costs_the_server(void **state) {
+static void a_worker_that_is_killed_at_work_costs_the_others_theirs(void **state) {
     begin(OVERLAPPING_A_B_C);
     pid_t server = await_server(0), idle = serve_in_mode(c, "overlap");
     kill(idle, SIGKILL);
@@ -148,8 +169,17 @@ static void a_worker_that_is_killed_at_work_costs_the_server(void **state) {
 
     Gate own = gate_close(a, NULL), other = gate_close(b, NULL);
     kill((pid_t)domain_number(a, "workers.0.pid"), SIGKILL);
-    assert_refused_on(a, gantry_finish(a, own.ticket), MAYBE_FAULT, "signal 9");
-    assert_server_replaced(server, other);
+    assert_refused_on(a, gantry_finish(a, own.ticket), MAYBE_FAULT, "");
+    if (has_stand_in) {
+        assert_non_null(strstr(gantry_last_error(a)->message, "signal 9"));
+        assert_server_replaced(server, other);
+        return;
+    }
+    /* On a GPU its kernel may crash for want of its memory, before the process can be reaped. */
+    gantry_code code = gantry_finish(b, other.ticket);
+    assert_true(code == GANTRY_E_MAYBE_FAULT || code == GANTRY_E_ABORTED);
+    serve_in_mode(b, "overlap");
+    assert_intact();
 }
 
 static void a_server_that_never_recovers_is_replaced(void **state) {
@@ -280,11 +310,12 @@ int main(void) {
         overlap_test(a_domain_that_takes_turns_is_untouched),
         overlap_test(running_kernels_are_all_suspected),
         overlap_test(a_failed_assertion_disturbs_nobody),
+        overlap_test(no_work_succeeds_beside_a_failed_assertion_of_its_own_domain),
         overlap_test(an_address_of_another_domain_leads_nowhere),
         overlap_test(a_timeout_disturbs_nobody),
         overlap_test(stopping_the_daemon_terminates_busy_workers),
         overlap_test(a_server_that_cannot_terminate_is_replaced),
-        overlap_test(a_worker_that_is_killed_at_work_costs_the_server),
+        overlap_test(a_worker_that_is_killed_at_work_costs_the_others_theirs),
         overlap_test(a_server_that_never_recovers_is_replaced),
         overlap_test(an_offender_is_moved_and_disturbs_nobody_after),
         overlap_test(a_launch_on_several_devices_offends_only_once),

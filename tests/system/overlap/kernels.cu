@@ -16,6 +16,15 @@ extern "C" __global__ void locate(unsigned char *seen) {
     pass(20000);
 }
 
+/* gate[0] counts the blocks that are running. Each stays until gate[1] is set, or for ten seconds.
+ */
+extern "C" __global__ void occupy(int *gate) {
+    atomicAdd(gate, 1);
+    for (int i = 0; i < 100000 && !((volatile int *)gate)[1]; i++)
+        pass(100000);
+    atomicSub(gate, 1);
+}
+
 /* Counts its launches, so that a benchmark can check that they all ran. */
 extern "C" __global__ void work(unsigned long long *launches, unsigned long long duration) {
     pass(duration);

@@ -31,6 +31,38 @@ static void assert_disjoint(const Set *one, const Set *other) {
         assert_false(one->flags[i] && other->flags[i]);
 }
 
+/*
+ * Under NVIDIA's MPS, each share numbers its multiprocessors from 0. There, two are disjoint if
+ * both can be full at once.
+ */
+static volatile int *fill(gantry_connection *client, int blocks) {
+    void *words;
+    gantry_handle buffer;
+    const gantry_buffer_options *two = BUFFER(.dtype = GANTRY_I32, .shape = GANTRY_SHAPE(2));
+    assert_ok_on(client, gantry_alloc_host(client, two, &words, &buffer));
+    gantry_launch_options occupy = *ONE_THREAD("occupy", gantry_pointer(HELD(buffer)));
+    occupy.module = gantry_by_name("o");
+    occupy.grid.extents[0] = (uint64_t)blocks;
+    occupy.shared = served->max_shared;
+    assert_ok_on(client, gantry_launch(client, &occupy, FORGET));
+    volatile int *gate = words;
+    eventually(gate[0] == blocks);
+    return gate;
+}
+
+static void assert_apart(gantry_connection *a, const Set *of_a, gantry_connection *b,
+                         const Set *of_b) {
+    if (has_stand_in) {
+        assert_disjoint(of_a, of_b);
+        return;
+    }
+    volatile int *first = fill(a, (int)count(of_a)), *second = fill(b, (int)count(of_b));
+    assert_int_equal(first[0], count(of_a));
+    first[1] = second[1] = 1;
+    assert_ok_on(a, gantry_sync(a, NULL));
+    assert_ok_on(b, gantry_sync(b, NULL));
+}
+
 static gantry_connection *enter_to_locate(const char *domain) {
     gantry_connection *client = enter_with_kernels(NULL, domain);
     load_as(client, "o", "tests/kernels/overlap.ptx");
@@ -87,9 +119,9 @@ static gantry_code set_share(const char *domain, int64_t multiprocessors) {
 
 static void a_share_is_kept_from_the_others_who_overlap(void **state) {
     start_daemon(A_HAS_EIGHT DOMAIN("capped", EIGHT));
-    Set rest = assert_runs_on(enter_to_locate("b"), "rest", total() - 8);
-    Set reserved = assert_runs_on(enter_to_locate("a"), "reserved", 8);
-    assert_disjoint(&reserved, &rest);
+    gantry_connection *b = enter_to_locate("b"), *a = enter_to_locate("a");
+    Set rest = assert_runs_on(b, "rest", total() - 8), reserved = assert_runs_on(a, "reserved", 8);
+    assert_apart(a, &reserved, b, &rest);
     assert_runs_on(enter_to_locate("apart"), "none", total());
     assert_runs_on(enter_to_locate("capped"), "cap", 8);
 }
@@ -297,7 +329,7 @@ static void a_change_waits_for_running_work_and_loses_none(void **state) {
 
     Set rest = take_seen(b);
     assert_int_equal(count(&rest), total() - 8);
-    assert_disjoint(&reserved, &rest);
+    assert_apart(a, &reserved, b, &rest);
     assert_pattern(b, NAMED("x"), 1, 3 * MIB);
     assert_int_equal(domain_number(a, "faults") + domain_number(b, "faults"), 0);
 }
