@@ -229,6 +229,8 @@ def test_calls_leak_no_objects(gpu, saxpy, kernels):
         for _ in range(count):
             calls()
         gc.collect()
+        # Python's cache of methods keeps the names that C code has looked up.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         return sys.getallocatedblocks()
 
     warm = blocks_after(100)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import codecs
-import fcntl
 import math
 import mmap
 import os
@@ -309,7 +308,6 @@ class Connection(Stream):
         with _native.host_memfd() as file:
             memfd = file.fileno()
             os.ftruncate(memfd, size)
-            fcntl.fcntl(memfd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
             made = self._link.buffer(memfd, name=name, dtype=code, shape=shape, device=device)
             return Storage(self, *made, mmap.mmap(memfd, size)).whole()
 

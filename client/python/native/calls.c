@@ -1,5 +1,6 @@
 #include "client/python/native/calls.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "client/python/native/handle.h"
@@ -208,7 +209,11 @@ static PyObject *own_descriptor(int descriptor) {
 
 PyObject *host_memfd(UNUSED PyObject *module, UNUSED PyObject *unused) {
     int descriptor = memfd_create("gantry-host", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : own_descriptor(descriptor);
+    if (descriptor < 0)
+        return PyErr_SetFromErrno(PyExc_OSError);
+    /* The daemon refuses one on which this has failed. */
+    fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK);
+    return own_descriptor(descriptor);
 }
 
 static PyObject *link_export(Link *link, PyObject *object) {

@@ -5,5 +5,5 @@
 
 extern PyMethodDef link_methods[];
 
-/* A sealable memfd for a host buffer, as a file object. */
+/* A file object of a memfd that can only grow. Python from conda cannot make or seal one. */
 PyObject *host_memfd(PyObject *module, PyObject *unused);

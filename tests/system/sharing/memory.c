@@ -177,7 +177,7 @@ static void replies_that_are_still_to_come_count_as_queued(void **state) {
     int64_t before = charged();
     assert_ok(gantry_suspend(gpu, NULL));
     int sent = flood(deaf, replay, sizeof replay - 1);
-    /* Each reply has three bytes for each of 4,096 steps. */
+    /* Each reply counts as at least three bytes for each of 4,096 steps. */
     assert_in_range(domain_number(gpu, "queued"), 100, 4 * MIB / (3 * 4096));
     /* `before` may still have counted the buffer that the graph's frame came in. */
     assert_in_range(charged() - before, 7 * MIB / 2, 5 * MIB);
@@ -201,6 +201,9 @@ static void many_clients_queues_are_bounded_together(void **state) {
         wires[i] = wire_open(served);
         flood(wires[i], read_x, sizeof read_x - 1);
     }
+    /* The daemon may have paused only to pin more staging. */
+    eventually(charged() >= 11 * MIB);
+    usleep(100000);
     assert_in_range(charged(), 11 * MIB, 13 * MIB);
     assert_ok(gantry_event(gpu, &(gantry_handle){0}));
     for (size_t i = 0; i < 4; i++)
