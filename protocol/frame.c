@@ -159,15 +159,17 @@ bool frame_decode(const char *frame, size_t length, msgpack_zone *zone, Message 
     return true;
 }
 
-bool frame_peek_reply(Text frame, uint32_t *id) {
+Text frame_after_id(Text frame, MessageKind kind, uint32_t *id) {
     const unsigned char *byte = (const void *)frame.data;
-    if (byte[0] != 0x94 || byte[1] != MESSAGE_REPLY)
-        return false;
+    if (frame.length < 3 || byte[0] != 0x94 || byte[1] != kind)
+        return (Text){0};
     size_t size = byte[2] >= 0xcc && byte[2] <= 0xce ? 1U << (byte[2] - 0xcc) : 0;
+    if (size ? frame.length < 3 + size : byte[2] >= 0x80)
+        return (Text){0};
     *id = size ? 0 : byte[2];
     for (size_t i = 0; i < size; i++)
         *id = *id << 8 | byte[3 + i];
-    return size || byte[2] < 0x80;
+    return (Text){frame.data + 3 + size, frame.length - 3 - size};
 }
 
 const msgpack_object *value_find(const msgpack_object *map, const char *key) {

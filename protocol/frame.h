@@ -56,8 +56,11 @@ size_t framer_items(const Framer *framer);
 bool frame_decode(const char *frame, size_t length, msgpack_zone *zone, Message *message,
                   Error *error);
 
-/* The id of a whole frame that is a reply in its shortest form, without decoding the rest. */
-bool frame_peek_reply(Text frame, uint32_t *id);
+/*
+ * Reads the id of a request or a reply without decoding the rest, and gives what follows. That is
+ * empty if the frame is of another kind, or does not begin in the usual, short form.
+ */
+Text frame_after_id(Text frame, MessageKind kind, uint32_t *id);
 
 /* The first parameter of a request or a notification, which should be its fields; or NULL. */
 static inline const msgpack_object *message_fields(const Message *message) {

@@ -97,7 +97,8 @@ static bool take_frames(gantry_connection *gpu, Error *error) {
         Message message;
         bytes_consume(input, length);
         uint32_t id;
-        Ticket *ticket = frame_peek_reply(frame, &id) ? ticket_by_id(&gpu->tickets, id) : NULL;
+        bool is_reply = frame_after_id(frame, MESSAGE_REPLY, &id).length > 0;
+        Ticket *ticket = is_reply ? ticket_by_id(&gpu->tickets, id) : NULL;
         if (ticket && ticket->state == TICKET_PENDING) {
             if (!keep_reply(gpu, ticket, frame, error))
                 return false;

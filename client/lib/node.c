@@ -23,14 +23,6 @@ const gantry_node *node_adopt(const msgpack_object *value) {
     return value->type == MSGPACK_OBJECT_NIL ? NULL : node_of(value);
 }
 
-bool node_has_empty_map_at(const gantry_node *array, size_t index) {
-    const msgpack_object *value = value_of(array);
-    if (value->type != MSGPACK_OBJECT_ARRAY)
-        return false;
-    const msgpack_object *item = &value->via.array.ptr[index];
-    return item->type == MSGPACK_OBJECT_MAP && item->via.map.size == 0;
-}
-
 uint64_t node_unsigned(const gantry_node *map, const char *key) {
     const msgpack_object *value = value_find(value_of(map), key);
     return value && value_is_unsigned(value) ? value->via.u64 : 0;

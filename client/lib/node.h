@@ -11,9 +11,6 @@
  */
 const gantry_node *node_adopt(const msgpack_object *value);
 
-/* Quicker than the public functions, for the many steps of a graph. */
-bool node_has_empty_map_at(const gantry_node *array, size_t index);
-
 /* A map's entry, or 0 or "" without one. */
 uint64_t node_unsigned(const gantry_node *map, const char *key);
 const char *node_string(const gantry_node *map, const char *key);

@@ -6,6 +6,7 @@ enum {
     /* A zone keeps its first chunk, so the usual replies are decoded without allocating. */
     ZONE_CHUNK = 16 << 10,
     KEPT_FRAME = 2 << 20,
+    LONGEST_KEPT_BODY = 8 << 10,
 };
 
 bool reply_init(Reply *reply) {
@@ -14,6 +15,7 @@ bool reply_init(Reply *reply) {
 
 void reply_deinit(Reply *reply) {
     bytes_deinit(&reply->frame);
+    bytes_deinit(&reply->body);
     if (reply->zone.chunk_list.head)
         msgpack_zone_destroy(&reply->zone);
 }
@@ -84,7 +86,7 @@ static bool read_steps(Reply *reply, const gantry_node *array, gantry_result *re
         /* Most steps have nothing to say, and a replay of them should not allocate. */
         static const gantry_result silent;
         steps[i] = &silent;
-        if (node_has_empty_map_at(array, i))
+        if (!gantry_node_length(gantry_node_at(array, i)))
             continue;
         gantry_result *step = allocate(reply, sizeof *step);
         if (!step || !read_result(reply, gantry_node_at(array, i), step))
@@ -121,8 +123,8 @@ static void read_error(const gantry_node *map, Error *error) {
                                                               : GANTRY_RAN_MAYBE;
 }
 
-bool reply_decode(Reply *reply, Bytes *frame, gantry_result *result, const gantry_node **details,
-                  Error *error) {
+static bool decode(Reply *reply, Bytes *frame, gantry_result *result, const gantry_node **details,
+                   Error *error) {
     Bytes spent = reply->frame;
     reply->frame = *frame;
     bytes_truncate(&spent, 0);
@@ -144,4 +146,23 @@ bool reply_decode(Reply *reply, Bytes *frame, gantry_result *result, const gantr
     error_set(error, GANTRY_E_OUT_OF_MEMORY, "out of host memory for the results");
     error->ran = GANTRY_RAN_YES;
     return false;
+}
+
+bool reply_decode(Reply *reply, Bytes *frame, gantry_result *result, const gantry_node **details,
+                  Error *error) {
+    Text body = frame_after_id(bytes_text(frame), MESSAGE_REPLY, &(uint32_t){0});
+    if (body.length && text_equals(body, bytes_text(&reply->body))) {
+        bytes_truncate(frame, 0);
+        *result = reply->result;
+        *details = NULL;
+        return true;
+    }
+    bytes_truncate(&reply->body, 0);
+    if (body.length <= LONGEST_KEPT_BODY && bytes_reserve(&reply->body, body.length))
+        bytes_append(&reply->body, body.data, body.length);
+    bool is_decoded = decode(reply, frame, result, details, error);
+    if (!is_decoded)
+        bytes_truncate(&reply->body, 0);
+    reply->result = *result;
+    return is_decoded;
 }

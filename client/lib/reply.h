@@ -6,6 +6,9 @@
 typedef struct {
     Bytes frame;
     msgpack_zone zone;
+    /* A loop's replies are often all alike, and then one decoding serves. */
+    Bytes body; /* what followed the id, before decoding wrote on it; empty after an error */
+    gantry_result result;
 } Reply;
 
 /* False for want of memory. All zeros can be deinitialised too. */

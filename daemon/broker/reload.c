@@ -23,6 +23,8 @@ static void adopt_config(Reload *reload) {
     Config old = core->config;
     core->config = *config;
     *config = old;
+    list_for_each (Client, client, &core->clients.all, node)
+        precedent_forget(&client->precedent);
     ledger_configure(&core->ledger);
     if (core->devices.phase == PHASE_SERVING)
         domains_place(&core->domains);

@@ -99,6 +99,7 @@ bool handles_release(Handles *handles, uint64_t id, Error *error) {
     if (!handle)
         return false;
     HASH_DEL(handles->table, handle);
+    handle->object->catalog->removals++;
     charge_resize(&handles->charge, handles_count(handles) * sizeof *handle);
     object_unref(handle->object);
     free(handle);

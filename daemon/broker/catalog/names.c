@@ -78,6 +78,7 @@ bool names_restore(Object *object, const Entry *entry, EntryIndex index, Error *
 void names_remove(Object *object) {
     journal_erase(object->catalog->tenant->journal, &object->entry);
     HASH_DEL(object->catalog->names, object);
+    object->catalog->removals++;
     memset(object->name, 0, sizeof object->name);
     object->serial = 0;
     charge_resize(&object->charge, object->charge.amount - sizeof(Entry));

@@ -13,8 +13,9 @@ typedef struct Object Object;
 /* The objects of one domain. */
 typedef struct {
     Tenant *tenant;
-    Object *names; /* a hash table */
-    List loans;    /* that have not ended */
+    Object *names;     /* a hash table */
+    List loans;        /* that have not ended */
+    uint64_t removals; /* of names and handles, so far */
     uint64_t objects, buffers, loan_count, modules, grants;
     uint64_t buffer_bytes[MEMORY_KINDS]; /* loans included, as in `buffers` */
 } Catalog;

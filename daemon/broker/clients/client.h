@@ -12,6 +12,7 @@
 
 #include "daemon/broker/catalog/handles.h"
 #include "daemon/broker/clients/inbox.h"
+#include "daemon/broker/clients/precedent.h"
 #include "daemon/broker/domains/access.h"
 #include "daemon/broker/queue/trace.h"
 
@@ -54,6 +55,7 @@ struct Client {
     bool is_link_closed;
     Inbox inbox;
     Pending pending;
+    Precedent precedent;
 
     Account *account; /* pays for the connection */
     Charge memory_charge, descriptor_charge;

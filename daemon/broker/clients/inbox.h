@@ -39,6 +39,16 @@ static inline bool inbox_needs_reviews(const Inbox *inbox) {
 /* For a large frame that is arriving. False if its client has stopped, and the room is needed. */
 bool inbox_check_progress(const Inbox *inbox, const Account *account, Error *error);
 
+/* Whether nothing has been made of the input yet, not even of a part of its first frame. */
+static inline bool inbox_is_untouched(const Inbox *inbox) {
+    return inbox->frame_length == 0 && framer_announced(inbox->framer) == 0;
+}
+
+/* The first frame, once it is whole. */
+static inline Text inbox_frame(const Inbox *inbox) {
+    return (Text){bytes_data(&inbox->link->channel.input), inbox->frame_length};
+}
+
 /* The first message, decoded in `zone` unless it has been kept. NULL if it is not msgpack-rpc. */
 const Message *inbox_decode(Inbox *inbox, msgpack_zone *zone, Error *error);
 

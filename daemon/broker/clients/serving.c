@@ -131,8 +131,20 @@ static bool has_message_to_serve(Client *client) {
     return !client_is_behind(client);
 }
 
+/* Only for a client with no unfinished work, whose queue needs no look at the quotas. */
+static bool serve_by_precedent(Client *client) {
+    if (client_is_gone(client) || client->submitter.queued || client_is_behind(client))
+        return false;
+    if (!inbox_is_untouched(&client->inbox))
+        return false;
+    Bytes *input = &client->link.channel.input;
+    size_t length = precedent_follow(&client->precedent, bytes_text(input));
+    bytes_consume(input, length);
+    return length > 0;
+}
+
 static size_t serve_messages(Client *client) {
-    size_t served = 0;
+    size_t served = serve_by_precedent(client);
     while (served < REQUESTS_A_TURN && has_message_to_serve(client)) {
         if (!serve_message(client))
             break;

@@ -142,11 +142,14 @@ static bool try_work(Request *request, const Method *method, Stream *stream) {
     if (!work)
         return false;
     bool planned = plan_work(request, method, work);
-    if (planned && !request->replying)
-        work_accept(work);
-    else
+    if (!planned || request->replying) {
         work_free(work);
-    return planned;
+        return planned;
+    }
+    Client *client = request->client;
+    precedent_set(&client->precedent, inbox_frame(&client->inbox), work);
+    work_accept(work);
+    return true;
 }
 
 static bool serve_work(Request *request, const Method *method) {

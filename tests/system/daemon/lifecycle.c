@@ -78,6 +78,8 @@ static void stopping_lets_accepted_work_finish(void **state) {
     gantry_view out = new_ints(gpu, NULL, 1);
     gantry_ticket last;
     int32_t value = 0;
+    gantry_connection *regular = daemon_connect(own, NULL);
+    assert_ok_on(regular, gantry_launch(regular, ONE_THREAD("empty"), NULL));
     Gate gate = gate_close(gpu, NULL);
     for (int i = 0; i < 200; i++)
         assert_ok(
@@ -88,6 +90,9 @@ static void stopping_lets_accepted_work_finish(void **state) {
     kill(own->pid, SIGTERM);
     eventually(access(own->socket, F_OK) < 0);
     assert_refused(gantry_event(gpu, &(gantry_handle){0}), DISCONNECTED, "the daemon is stopping");
+    assert_refused_on(regular, gantry_launch(regular, ONE_THREAD("empty"), NULL), DISCONNECTED,
+                      "the daemon is stopping");
+    gantry_disconnect(regular);
     gate_open(gpu, gate);
     assert_ok(gantry_finish(gpu, last));
     assert_int_equal(value, 200);

@@ -237,16 +237,18 @@ static void occupancy_specs_and_cooperative_launches_follow_it(void **state) {
     assert_int_equal(planned(a, one, "resident_blocks"), each * total());
     assert_int_equal(planned(a, spec, "grid.0"), each * total());
 
-    assert_ok(set_share("a", 8));
-    assert_int_equal(planned(a, one, "resident_blocks"), each * 8);
-    assert_int_equal(planned(a, spec, "grid.0"), each * 8);
     gantry_launch_options together = *one;
     together.flags = GANTRY_COOPERATIVE;
-    together.grid = (gantry_shape)GANTRY_SHAPE((uint64_t)each * 8);
-    assert_ok_on(a, gantry_launch(a, &together, NULL));
     together.grid = (gantry_shape)GANTRY_SHAPE((uint64_t)each * 8 + 1);
+    assert_ok_on(a, gantry_launch(a, &together, NULL));
+
+    assert_ok(set_share("a", 8));
     assert_refused_on(a, gantry_launch(a, &together, NULL), INVALID,
                       "a share of 8 multiprocessors");
+    assert_int_equal(planned(a, one, "resident_blocks"), each * 8);
+    assert_int_equal(planned(a, spec, "grid.0"), each * 8);
+    together.grid = (gantry_shape)GANTRY_SHAPE((uint64_t)each * 8);
+    assert_ok_on(a, gantry_launch(a, &together, NULL));
 }
 
 #define CLUSTER(blocks) \

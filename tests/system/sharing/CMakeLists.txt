@@ -1,8 +1,8 @@
 add_library(sharing-support STATIC support.c)
 target_link_libraries(sharing-support PUBLIC support client-support)
 
-foreach(name access config contexts descriptors isolation loans memory quotas reclaim stalls
-             waiting)
+foreach(name access config contexts descriptors isolation loans memory quotas reclaim repeats
+             stalls waiting)
   gantry_test(sharing-${name} SOURCES ${name}.c LIBRARIES sharing-support)
 endforeach()
 
