@@ -224,6 +224,7 @@ typedef struct {
  */
 typedef struct {
     _Alignas(64) _Atomic uint64_t ended;
+    uint64_t unread; /* for a worker to warm up on */
 } Marker;
 
 #define MARKERS_SIZE (SLOT_COUNT * sizeof(Marker))

@@ -58,12 +58,13 @@ static void mark(Worker *worker, Slot *slot) {
 }
 
 void slots_warm_up(Worker *worker) {
-    /* The first slot is the one that is lent next. Its marker is written as it already is. */
+    /* The first slot is the one that is lent next. */
     const Slot *slot = &worker->slots.all[0];
     if (!slot->stream)
         return;
     shuttles_warm_up(&worker->shuttles, slot->stream);
-    insist(worker, write_marker(&worker->slots, slot), "marking the end of work");
+    CUdeviceptr unread = slot->word_on_device + offsetof(Marker, unread);
+    insist(worker, cu.StreamWriteValue64(slot->stream, unread, 0, 0), "warming up");
 }
 
 void slots_mark(Worker *worker) {

@@ -30,7 +30,10 @@ static void on_idle(Waiter *builder, Failure *failure) {
     /* The work may have ended because the worker did. */
     if (graph->seat->worker)
         define(graph, graph->latest);
-    waiters_wake(&graph->waiters, NULL);
+}
+
+static void build_when_idle(Graph *graph) {
+    list_append(&graph->seat->chores.idle, &graph->builder.node);
 }
 
 /* Drafts */
@@ -188,8 +191,8 @@ bool graph_ready(Graph *graph, const void *stream, Setback *setback) {
     Chores *chores = &graph->seat->chores;
     if (!chores->has_work || graph->step_count <= MAX_UNROLLED_STEPS)
         return true;
-    chores_await_idle(chores, &graph->builder, false);
-    return wait_for(setback, &graph->waiters);
+    build_when_idle(graph);
+    return chores_wait_for_idle(chores, setback);
 }
 
 bool graph_begin_replay(Graph *graph, const Script *script, const void *stream, bool is_alone) {
@@ -204,7 +207,7 @@ bool graph_begin_replay(Graph *graph, const Script *script, const void *stream, 
     if (is_built(graph) || is_alone)
         define(graph, script);
     else
-        chores_await_idle(&graph->seat->chores, &graph->builder, true);
+        build_when_idle(graph);
     return is_built(graph);
 }
 

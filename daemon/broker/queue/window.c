@@ -277,6 +277,9 @@ static void note_failure(Work *work, const WorkReport *report) {
     Text message = RECORD_TAIL(report);
     Error error;
     error_set(&error, report->code ?: GANTRY_E_DRIVER, "%.*s", (int)message.length, message.data);
+    /* The steps before the one that was refused have been launched. */
+    if (work->is_unrolled && error.code != GANTRY_E_SKIPPED)
+        error.ran = GANTRY_RAN_MAYBE;
     work->failure = failure_new(&error);
 }
 

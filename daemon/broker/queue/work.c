@@ -240,9 +240,6 @@ static void reply(const Work *work, Link *link) {
     if (work->wants_time)
         pack_unsigned(pack_key(&reply.map, "time_ns"), work->time_ns);
     reply_end(&reply);
-    /* A client that has no more to hear need not wait for the rest of this turn. */
-    if (work->stream->submitter->queued == 1)
-        link_send(link);
 }
 
 void work_finish(Work *work) {
@@ -257,12 +254,16 @@ void work_finish(Work *work) {
     }
     if (work->fan)
         fan_conclude(work);
-    if (work->wants_reply && !submitter->gone)
+    bool is_answered = work->wants_reply && !submitter->gone;
+    if (is_answered)
         reply(work, submitter->link);
     /* Only the first failure is kept: what came after it was skipped or lost because of it. */
     if (!work->wants_reply && !stream->failure)
         stream->failure = failure_ref(work->failure);
     work_drop(work);
+    /* A client that has no more to hear need not wait for the rest of this turn. */
+    if (is_answered && submitter->queued == 0)
+        link_send(submitter->link);
 }
 
 const char *work_label(const Work *work) {

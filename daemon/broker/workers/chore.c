@@ -28,6 +28,7 @@ void chores_init(Chores *chores, Clock *clock) {
     list_init(&chores->sent);
     list_init(&chores->held_work);
     list_init(&chores->idle);
+    list_init(&chores->needs_idle);
     for (Lane lane = 0; lane < LANE_COUNT; lane++)
         list_init(&chores->waiting[lane]);
 }
@@ -95,15 +96,15 @@ void chores_note_work(Chores *chores, bool has_work) {
     chores->has_work = has_work;
     if (has_work)
         return;
-    chores->idle_needed_since = 0;
     waiters_wake(&chores->idle, NULL);
+    waiters_wake(&chores->needs_idle, NULL);
     send_chores(chores);
 }
 
-void chores_await_idle(Chores *chores, Waiter *waiter, bool patient) {
-    list_append(&chores->idle, &waiter->node);
-    if (!patient && !chores->idle_needed_since)
+bool chores_wait_for_idle(Chores *chores, Setback *setback) {
+    if (list_is_empty(&chores->needs_idle))
         chores->idle_needed_since = chores->clock->now;
+    return wait_for(setback, &chores->needs_idle);
 }
 
 /* Ending */
@@ -223,8 +224,8 @@ bool chores_are_awaited(const Chores *chores) {
 }
 
 static bool needs_draining(const Chores *chores, uint64_t drain_wait, bool hurried) {
-    uint64_t since = chores->idle_needed_since;
-    if (since && !list_is_empty(&chores->idle) && clock_since(chores->clock, since) >= drain_wait)
+    uint64_t waited = clock_since(chores->clock, chores->idle_needed_since);
+    if (!list_is_empty(&chores->needs_idle) && waited >= drain_wait)
         return true;
     list_for_each (Chore, chore, &chores->waiting[LANE_IDLE], node) {
         const ChoreOrder *order = &chore->order;

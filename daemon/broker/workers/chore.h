@@ -67,7 +67,8 @@ typedef struct {
 
     bool has_work;     /* the worker has; see chores_note_work */
     Waiters held_work; /* streams that chores_hold_work keeps out */
-    Waiters idle;      /* see chores_await_idle */
+    /* Both are woken when the work has ended, in this order. Only the second is drained for. */
+    Waiters idle, needs_idle;
     uint64_t idle_needed_since;
     bool draining;
     uint64_t batch_began, yielded_at; /* of the idle lane */
@@ -92,8 +93,8 @@ void chore_withdraw(Chore *chore);
 /* Call it when the worker gets its first work, and when its last has ended. */
 void chores_note_work(Chores *chores, bool has_work);
 
-/* Wakes the waiter when the work has ended. Unless it is `patient`, that is worth draining for. */
-void chores_await_idle(Chores *chores, Waiter *waiter, bool patient);
+/* As wait_for, until the worker's work has ended. */
+bool chores_wait_for_idle(Chores *chores, Setback *setback);
 
 /* Whether work must stay out of the worker for the sake of a chore. */
 static inline bool chores_hold_work(const Chores *chores) {

@@ -71,6 +71,26 @@ static void the_broker_stops_watching_a_kernel_that_goes_on_and_on(void **state)
     gantry_disconnect(client);
 }
 
+/* After each pause the worker warms up, on the driver's stream of the other priority. */
+static void work_ends_on_streams_of_two_priorities_in_turn(void **state) {
+    gantry_connection *client = join_spinning();
+    gantry_view counter = new_ints(client, NULL, 1);
+    gantry_handle streams[2] = {0};
+    assert_ok_on(client, gantry_stream(client, GANTRY_OPTIONS(gantry_stream_options, .priority = 3),
+                                       &streams[1]));
+    const gantry_launch_options *add = ONE_THREAD("add", gantry_pointer(counter), I32(1), I32(1));
+    for (int i = 0; i < 100; i++) {
+        usleep(12000);
+        gantry_ticket ticket;
+        assert_ok_on(client,
+                     gantry_launch(client, add, WORK(.stream = streams[i % 2], .ticket = &ticket)));
+        assert_true(gantry_wait(client, ticket, 10000 * (int64_t)MILLISECONDS));
+        assert_ok_on(client, gantry_finish(client, ticket));
+    }
+    assert_int_equal(read_int(client, counter), 100);
+    gantry_disconnect(client);
+}
+
 static volatile sig_atomic_t alarms;
 
 static void count_alarm(int number) {
@@ -105,6 +125,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         system_test(a_request_wakes_its_own_worker_without_the_broker),
         system_test(the_broker_stops_watching_a_kernel_that_goes_on_and_on),
+        system_test(work_ends_on_streams_of_two_priorities_in_turn),
         system_test(a_signal_ends_a_wait_that_naps_and_the_mask_is_as_it_was),
     };
     return run_system_tests("waking", tests, "[daemon]\nspin = 1ms\nlinger = 1min\n");

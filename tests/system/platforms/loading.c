@@ -62,8 +62,7 @@ static void no_first_use_waits_for_a_running_kernel(void **state) {
     gantry_disconnect(client);
 }
 
-static void a_long_graph_is_built_although_its_domain_is_never_idle(void **state) {
-    gantry_connection *busy = join("restless"), *client = join("restless");
+static gantry_handle new_long_graph(gantry_connection *client) {
     gantry_step steps[257];
     const gantry_launch_options *empty = ONE_THREAD("empty");
     for (size_t i = 0; i < 257; i++)
@@ -72,7 +71,29 @@ static void a_long_graph_is_built_although_its_domain_is_never_idle(void **state
     const gantry_graph_options *options =
         GANTRY_OPTIONS(gantry_graph_options, .steps = steps, .step_count = 257);
     assert_ok_on(client, gantry_graph(client, options, &graph));
+    return graph;
+}
 
+static void no_work_is_held_back_for_a_replay_that_was_cancelled(void **state) {
+    gantry_connection *busy = join("fickle"), *client = join("fickle");
+    gantry_handle graph = new_long_graph(client);
+    Gate gate = gate_close(busy, NULL);
+    gantry_ticket replay;
+    assert_ok_on(client, gantry_replay(client, graph, NULL, 0, WORK(.ticket = &replay)));
+    assert_int_equal(domain_number(client, "queued"), 2);
+    assert_ok_on(client, gantry_cancel(client, 0, replay, NULL));
+    assert_refused_on(client, gantry_finish(client, replay), CANCELLED, "");
+    usleep(1200000); /* past drain_wait */
+    assert_ok_on(client, gantry_launch(client, ONE_THREAD("empty"), NULL));
+    assert_int_equal(gantry_wait(busy, gate.ticket, 0), 0);
+    gate_open(busy, gate);
+    gantry_disconnect(client);
+    gantry_disconnect(busy);
+}
+
+static void a_long_graph_is_built_although_its_domain_is_never_idle(void **state) {
+    gantry_connection *busy = join("restless"), *client = join("restless");
+    gantry_handle graph = new_long_graph(client);
     /* Each kernel is sent before the one ahead of it has ended. */
     gantry_ticket replay, ahead, next;
     const gantry_launch_options *spin = ONE_THREAD("spin", U64(100 * (uint64_t)MILLISECONDS));
@@ -93,6 +114,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         system_test(ptx_costs_what_its_cubin_does),
         system_test(no_first_use_waits_for_a_running_kernel),
+        system_test(no_work_is_held_back_for_a_replay_that_was_cancelled),
         system_test(a_long_graph_is_built_although_its_domain_is_never_idle),
     };
     return run_system_tests("loading", tests, NULL);
