@@ -69,9 +69,12 @@ class Future(Generic[T_co]):
             yield from self._tickets.until_ended(self).__await__()
         return self.result()
 
-    def _end(self, ending: Reply | Error) -> None:
+    def _end(self, ending: Reply | Error, caller: asyncio.AbstractEventLoop | None = None) -> None:
         self._ending = ending
         for waiter in self._waiters:
+            if waiter.get_loop() is caller:
+                _wake(waiter)
+                continue
             # A loop may have been closed with its tasks still waiting.
             with suppress(RuntimeError):
                 waiter.get_loop().call_soon_threadsafe(_wake, waiter)
@@ -90,7 +93,7 @@ class _Watch:
         self.tasks = 0
         # A copy, since the connection may close its own while the loop still has it.
         self.descriptor = os.dup(tickets.link.descriptor())
-        loop.add_reader(self.descriptor, tickets.sweep)
+        loop.add_reader(self.descriptor, tickets.sweep, loop)
 
     def close(self) -> None:
         self.loop.remove_reader(self.descriptor)
@@ -130,13 +133,15 @@ class Tickets:
             if future._ending is None and self.link.wait(future._ticket, timeout_ns):
                 self._finish(future._ticket)
 
-    def sweep(self) -> None:
-        """Finishes all that has ended."""
+    def sweep(self, caller: asyncio.AbstractEventLoop | None = None) -> None:
+        """Finishes all that has ended. A loop that calls it has its own tasks woken directly."""
         with self.link, suppress(DisconnectedError):
             while ticket := self.link.wait(_ANY_TICKET, 0):
-                self._finish(ticket)
+                self._finish(ticket, caller)
+                if not self._pending:
+                    break
 
-    def _finish(self, ticket: int) -> None:
+    def _finish(self, ticket: int, caller: asyncio.AbstractEventLoop | None = None) -> None:
         future = self._pending.get(ticket)
         if future is None:
             self.link.abandon(ticket)  # Ctrl-C came between the sending and the future
@@ -150,7 +155,7 @@ class Tickets:
             if ending is None:
                 ending = CancelledError("the work ended, but an interrupt lost its result")
                 ending.ran = "maybe"
-            future._end(ending)
+            future._end(ending, caller)
             del self._pending[ticket]
 
     async def until_ended(self, future: Future[Any]) -> None:
@@ -169,8 +174,15 @@ class Tickets:
             await waiter
         finally:
             watch.tasks -= 1
-            if not watch.tasks:
-                self._watches.pop(loop).close()
+            # Not before the task has gone on, which is in a hurry and may well wait again.
+            if loop.is_closed():
+                self._close_if_unused(watch)
+            else:
+                loop.call_soon(self._close_if_unused, watch)
+
+    def _close_if_unused(self, watch: _Watch) -> None:
+        if not watch.tasks and self._watches.get(watch.loop) is watch:
+            self._watches.pop(watch.loop).close()
 
     def close(self) -> None:
         """Ends the connection, and with it the work that has not been answered."""

@@ -49,6 +49,13 @@ FIRST_SUM = {
     "torch": "import torch; print(int(torch.tensor([1.0, 2.0], device='cuda').sum()))",
 }
 
+TICKER = """
+import time
+for _ in range(100):
+    time.sleep(0.005)
+    print(time.monotonic_ns(), flush=True)
+"""
+
 Figures = dict[str, dict[str, float]]
 
 
@@ -137,6 +144,17 @@ def long_kernel(gpu: gantry.Connection, milliseconds: float) -> Figures:
     return {side: summarise(times) for side, times in samples.items()}
 
 
+async def wake_up() -> dict[str, float]:
+    """From another process's write until the task that has awaited it for 5 ms runs."""
+    ticker = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", TICKER, stdout=subprocess.PIPE
+    )
+    assert ticker.stdout
+    delays = [time.monotonic_ns() - int(line) async for line in ticker.stdout]
+    await ticker.wait()
+    return summarise(delays)
+
+
 def small_sum(gpu: gantry.Connection) -> Figures:
     # Small integers, so that every order of adding gives the same float.
     values = np.random.default_rng().integers(-100, 100, SUMMED).astype("f4")
@@ -180,6 +198,7 @@ def main() -> None:
         versions = {module.__name__: module.__version__ for module in (gantry, np, cupy, torch)}
         results: dict[str, Figures] = {}
         report = {"device": device, "python": sys.version, "versions": versions, "results": results}
+        report["asyncio_wake_up"] = asyncio.run(wake_up())
         tasks: dict[str, Callable[[], Figures]] = {
             "launch and wait, no arguments": lambda: launch_without_arguments(gpu),
             "launch and wait, four arguments": lambda: launch_with_arguments(gpu),

@@ -31,4 +31,6 @@ def section(run: Report) -> list[str]:
             ["call", *SIDES.values(), "speed beside CuPy"],
             (row(task, figures) for task, figures in run["results"].items()),
         ),
+        "Waking an asyncio task that had waited 5 ms for another process, with no GPU involved, "
+        f"took {cell(run['asyncio_wake_up'])}.",
     ]
