@@ -151,7 +151,8 @@ static bool decode(Reply *reply, Bytes *frame, gantry_result *result, const gant
 bool reply_decode(Reply *reply, Bytes *frame, gantry_result *result, const gantry_node **details,
                   Error *error) {
     Text body = frame_after_id(bytes_text(frame), MESSAGE_REPLY, &(uint32_t){0});
-    if (body.length && text_equals(body, bytes_text(&reply->body))) {
+    Text last = bytes_text(&reply->body);
+    if (body.length && last.data && text_equals(body, last)) {
         bytes_truncate(frame, 0);
         *result = reply->result;
         *details = NULL;

@@ -24,7 +24,7 @@ void precedent_set(Precedent *precedent, Text frame, const Work *work) {
     const Task *task = &work->task;
     Text request = frame_after_id(frame, MESSAGE_REQUEST, &(uint32_t){0});
     Text steps = bytes_text(&task->steps), uses = bytes_text(&task->uses);
-    if (request.length == 0 || !is_plain_launch(work) || !uses_only_own_buffers(task))
+    if (!request.data || !steps.data || !is_plain_launch(work) || !uses_only_own_buffers(task))
         return;
     if (request.length > sizeof precedent->request || steps.length > sizeof precedent->steps ||
         uses.length > sizeof precedent->uses)
@@ -42,7 +42,7 @@ void precedent_set(Precedent *precedent, Text frame, const Work *work) {
     precedent->steps_size = steps.length;
     memcpy(precedent->steps, steps.data, steps.length);
     precedent->uses_size = uses.length;
-    if (uses.length)
+    if (uses.data)
         memcpy(precedent->uses, uses.data, uses.length);
 }
 

@@ -140,7 +140,7 @@ static bool hear(Worker *worker, const Record *report) {
         hear_last_words(worker, (const void *)report);
         return true;
     }
-    if (report->type == REPORT_PROGRESS && worker_is_halting(worker))
+    if (worker_is_halting(worker))
         return true;
     if (worker->ready)
         return worker->hooks->report(worker, report);

@@ -129,8 +129,7 @@ static inline bool worker_is_heard(const Worker *worker) {
     return !bytes_length(&channel->input) && !ring_available(&channel->ring);
 }
 
-/* Markers prove nothing then: the device goes on to write them after kernels that MPS cuts short.
- */
+/* Its markers and reports prove nothing then: streams go on after kernels that MPS cuts short. */
 static inline bool worker_is_halting(const Worker *worker) {
     return worker->client.halting_since != 0;
 }
