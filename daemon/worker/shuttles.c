@@ -161,20 +161,23 @@ static void lend(Shuttles *shuttles, Shuttle *shuttle, size_t slot, const Launch
 
 /* Riding */
 
-static bool have_same_size(const LaunchShape *a, const LaunchShape *b) {
-    return is_same(a->grid, b->grid) && is_same(a->block, b->block) && a->shared == b->shared;
+static bool is_like_last(const Shuttle *shuttle, const LaunchShape *shape, Text parameters) {
+    const LaunchShape *last = &shuttle->shape;
+    if (!shuttle->remembers || last->shared != shape->shared)
+        return false;
+    if (!is_same(last->grid, shape->grid) || !is_same(last->block, shape->block))
+        return false;
+    return !memcmp(shuttle->parameters, parameters.data, parameters.length);
 }
 
-static CUresult update(Shuttles *shuttles, Shuttle *shuttle, const LaunchShape *shape,
+static CUresult update(Shuttle *shuttle, const LaunchShape *shape,
                        const CUDA_KERNEL_NODE_PARAMS *launch, Text parameters) {
-    char *last = shuttles->parameters[shuttle - shuttles->all];
-    bool may_be_alike = shuttle->remembers && have_same_size(&shuttle->shape, shape);
-    if (may_be_alike && !memcmp(last, parameters.data, parameters.length))
+    if (is_like_last(shuttle, shape, parameters))
         return CUDA_SUCCESS;
     shuttle->shape = *shape;
-    shuttle->remembers = parameters.length <= REMEMBERED_PARAMETER_BYTES;
+    shuttle->remembers = parameters.length <= sizeof shuttle->parameters;
     if (shuttle->remembers)
-        memcpy(last, parameters.data, parameters.length);
+        memcpy(shuttle->parameters, parameters.data, parameters.length);
     return cu.GraphExecKernelNodeSetParams(shuttle->executable, shuttle->node, launch);
 }
 
@@ -195,6 +198,6 @@ bool shuttles_ride(Shuttles *shuttles, const Slots *slots, size_t slot, const La
 
     const Slot *rider = &slots->all[slot];
     shuttle->last_ride = rider->submitted + 1;
-    CUresult result = update(shuttles, shuttle, shape, launch, parameters);
+    CUresult result = update(shuttle, shape, launch, parameters);
     return keep_if_accepted(shuttle, result ?: cu.GraphLaunch(shuttle->executable, rider->stream));
 }

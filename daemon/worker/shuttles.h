@@ -31,7 +31,9 @@ typedef struct {
     CUgraph graph; /* kept, because an update names its node */
     CUgraphNode node;
     CUgraphExec executable;
-    bool remembers; /* its last parameters, so that a launch just like that needs no update */
+    /* A launch that is just like the last needs no update. */
+    bool remembers;
+    char parameters[REMEMBERED_PARAMETER_BYTES];
 } Shuttle;
 
 /* Shuttles that are lent in turn. */
@@ -48,8 +50,6 @@ typedef struct {
     Shuttle empty; /* for warming up */
     bool any_needs_building;
     Shuttle all[PLAIN_SHUTTLES + SPECIAL_SHUTTLES];
-    /* Apart from them, since every miss looks at a whole fleet. */
-    char parameters[PLAIN_SHUTTLES + SPECIAL_SHUTTLES][REMEMBERED_PARAMETER_BYTES];
 } Shuttles;
 
 /* `nothing` is a kernel without parameters that stays loaded. */
